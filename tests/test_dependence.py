@@ -166,3 +166,16 @@ def test_dependence_two_columns_apart_is_seen_without_a_correlation():
     assert abs(check.partial_correlation) < 0.15
     assert not check.holds
     assert check.cost > 0.5
+
+
+def test_bands_allow_for_a_link_that_is_learnt_from_a_sample():
+    truth, held = stats.beta(3, 4), []
+    t = truth.ppf(np.linspace(0.03, 0.97, 40))
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        room = np.column_stack([rng.beta(4, 3, 10**6), rng.beta(40, 6, 10**6)]).cumprod(axis=1)
+        model = laese.fit(1 - room)
+        lower, upper = model.marginal(0).band("pdf", t)
+        held.append((lower <= truth.pdf(t)) & (truth.pdf(t) <= upper))
+    assert np.mean(held) > 0.9
+    assert "sample of the pairs" in str(model)

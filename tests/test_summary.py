@@ -241,3 +241,24 @@ def test_a_column_of_two_values_takes_the_rounding_of_the_others():
     on, off = (summarize(np.column_stack([[0, low] * 20, upper])) for low in (0.05, 0.07))
     assert on.column(0).resolution == pytest.approx(0.05)
     assert off.column(0).resolution == 0
+
+
+@pytest.mark.parametrize("name", ["normal", "rounded"])
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ([np.nan, 1, 2], "missing"),
+        ([0, 1, -np.nan], "missing"),
+        ([-np.inf, 0, 1], "infinite"),
+        ([0, 1e308, 1e308], "beyond"),
+        ([0, 2, 1], "out of order"),
+        ([-11, 0, 1], "outside the bounds"),
+    ],
+)
+def test_the_one_pass_finds_every_bad_row(name, row, problem):
+    rows = draw(name, 300_000, d=3)
+    rows[123_456::50] = row
+    with pytest.raises(ValueError, match=f"3531 of 300000 rows are {problem}.* row 123456"):
+        summarize(rows, bounds=(-10, None))
+    counts = (rows != row).all(axis=1) & ~np.isnan(rows).any(axis=1)
+    assert_same(summarize(rows, counts=counts), summarize(rows[counts]))

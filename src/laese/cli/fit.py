@@ -14,7 +14,6 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from laese.cli import options
 from laese.cli.expressions import Expression, split_list
 from laese.cli.output import show, show_json
 from laese.fitting.columns import too_wide
-from laese.fitting.samples import check_chunk
+from laese.fitting.samples import Sample, read_chunk
 from laese.laws.arguments import MAX_COLUMNS
 from laese.numerics.arrays import Array
 
@@ -125,8 +124,12 @@ def _gather(
     reader: Reader, columns: list[Field], counts: Field | None, bounds: options.Range
 ) -> tuple[Any, Array | None]:
     """All the rows, as named columns, and their counts."""
+
+    def check(rows: Any, counts: Array | None) -> Sample:
+        return read_chunk(rows, counts=counts, bounds=bounds).checked()
+
     samples = []
-    for sample in _digests(reader, columns, counts, partial(check_chunk, bounds=bounds)):
+    for sample in _digests(reader, columns, counts, check):
         samples.append(sample)
         if reader.used * len(columns) > MAX_HELD_VALUES:
             raise ValueError(

@@ -72,10 +72,17 @@ class Column:
         def note_ends(block: Block) -> Block:
             nonlocal least, greatest
             (points,), weights = block
+
+            def end(value: float) -> End:
+                held = points == value
+                return End(
+                    value, float(np.count_nonzero(held) if counts is None else weights[held].sum())
+                )
+
             if (low := points.min(initial=np.inf)) <= least.value:
-                least = _outer(min, least, End(low, weights[points == low].sum()))
+                least = _outer(min, least, end(low))
             if (high := points.max(initial=-np.inf)) >= greatest.value:
-                greatest = _outer(max, greatest, End(high, weights[points == high].sum()))
+                greatest = _outer(max, greatest, end(high))
             return block
 
         table = tabulate([values], counts, COLUMN_PLAN, note_ends, onto.table if onto else None)

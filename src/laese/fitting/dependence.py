@@ -83,31 +83,31 @@ def _misfit(fit: ProductFit, i: int, pairs: Pairs, tallies: Sequence[Tally]) -> 
     Given the upper value y, the lower one has the CDF A(x) / A(y), for the forward message A. So
     that ratio is uniform, whatever y is. A rounded or piled row covers an interval of ratios.
     """
-    chain = fit.chain
+    chain, order = fit.chain, pairs.upper.argsort()  # searches in order are far faster
+    counts, n = pairs.counts[order], pairs.counts.sum()
     lower, upper = (
-        series.extent.cells(values, tally.resolution).clip(*chain.grid.edges[[0, -1]])
+        series.extent.cells(values[order], tally.resolution).clip(*chain.grid.edges[[0, -1]])
         for series, values, tally in zip(
             fit.series[i : i + 2], (pairs.lower, pairs.upper), tallies, strict=True
         )
     )
+    lower, upper = (cells if np.ptp(cells, axis=0).any() else cells[:1] for cells in (lower, upper))
     log_message = Cumulative(chain.grid, chain.log_forward[i] + chain.log_factors[i]).log_at
     within, weights = _nodes_in(upper)
-    log_rest = Piecewise.through_logs(chain.grid, (chain.log_factors + chain.log_backward)[i + 1])
-    log_weights = np.maximum(log_rest(within), -1e6) + np.log(weights)[:, None]
-    log_terms = log_weights + np.maximum(log_message(within), -1e3)
-    log_whole = log_sum(log_terms.T) - log_sum(log_weights.T)
+    log_whole = np.maximum(log_message(within), -1e3)
+    if len(weights) > 1:
+        rest = Piecewise.through_logs(chain.grid, (chain.log_factors + chain.log_backward)[i + 1])
+        log_weights = np.maximum(rest(within), -1e6) + np.log(weights)[:, None]
+        log_whole = log_sum((log_weights + log_whole).T) - log_sum(log_weights.T)
     ratios, weights = _nodes_in(np.exp(np.minimum(log_message(lower) - log_whole, 0)))
-    shapes = np.tensordot(weights, _orthonormal(ratios, 6)[..., 1:], axes=1)
+    shapes = weights @ _orthonormal(ratios, 6)[1:]
 
-    ranks = np.cumsum(tallies[1].counts) - tallies[1].counts / 2
-    n = pairs.counts.sum()
-    levels = _orthonormal(
-        np.interp(pairs.upper, tallies[1].values, ranks / tallies[1].counts.sum()), 3
-    )
-    scores = (levels[:, :, None] * shapes[:, None, :]).reshape(len(levels), -1)
-    totals = pairs.counts @ scores
+    shares = (np.cumsum(tallies[1].counts) - tallies[1].counts / 2) / tallies[1].counts.sum()
+    levels = _orthonormal(np.interp(pairs.upper[order], tallies[1].values, shares), 3)
+    scores = (levels[:, None] * (shapes * np.sqrt(counts))).reshape(-1, len(counts))
+    totals = scores @ np.sqrt(counts)
     # Cells lower the variance. The floor is for few rows, whose own variance says little.
-    covariance = (scores.T * pairs.counts) @ scores + (20 + 0.02 * n) * np.eye(len(totals))
+    covariance = scores @ scores.T + (20 + 0.02 * n) * np.eye(len(totals))
     nested = [np.array([0, 1, 6, 7]), np.arange(6), np.arange(len(totals))]
     tests = [totals[at] @ np.linalg.solve(covariance[np.ix_(at, at)], totals[at]) for at in nested]
     pvalues = [_chi_square_tail(test, len(at)) for test, at in zip(tests, nested, strict=True)]
@@ -115,15 +115,15 @@ def _misfit(fit: ProductFit, i: int, pairs: Pairs, tallies: Sequence[Tally]) -> 
 
 
 def _nodes_in(cells: Array) -> tuple[Array, Array]:
-    """A Gauss rule on each of the cells, (2, n); a single node if they are all points."""
-    starts, stops = cells
-    nodes, weights = gauss_rule(4 if (stops > starts).any() else 1)
-    return starts + (stops - starts) * nodes[:, None], weights
+    """A Gauss rule on each of the cells, (2, n); a single node on points, (1, n)."""
+    nodes, weights = gauss_rule(4 if len(cells) > 1 else 1)
+    return cells[0] + (cells[-1] - cells[0]) * nodes[:, None], weights
 
 
 def _orthonormal(shares: Array, degree: int) -> Array:
+    """Legendre's polynomials on [0, 1], on a new first axis."""
     norms = np.sqrt(2 * np.arange(degree + 1) + 1)
-    return np.asarray(legendre.legvander(2 * shares - 1, degree) * norms, dtype=float)
+    return np.moveaxis(np.asarray(legendre.legvander(2 * shares - 1, degree) * norms, float), -1, 0)
 
 
 def _chi_square_tail(statistic: float, freedom: int) -> float:

@@ -132,7 +132,7 @@ def is_scattered(tally: Tally) -> bool:
 def _piled(tally: Tally) -> Mask:
     counts = tally.counts
     spared = 5 if tally.resolution else 2  # values that must be left for the bulk
-    if len(counts) <= spared or counts.max() < 5:
+    if len(counts) <= spared or counts.max() < max(5, 1e-3 * counts.sum()):
         return np.zeros(len(counts), bool)
     around = np.concatenate([counts[2:0:-1], counts, counts[-2:-4:-1]])
     neighbours = np.sort([around[:-4], around[1:-3], around[3:-1], around[4:]], axis=0)

@@ -94,7 +94,8 @@ def choose_ruler(rows: Spread) -> Ruler:
     lower, upper, counts = rows.lower[apart], rows.upper[apart], rows.counts[apart]
     if len(counts) < 30 or rows.mean_gap:
         return Ruler()
-    order = np.lexsort([lower, upper])
+    order = upper.argsort()
+    order = order[np.argsort((upper + 1j * lower)[order], stable=True)]  # np.lexsort is slower
     ranks = np.cumsum(counts[order])
     picked = order[ranks.searchsorted(ranks[-1] * (np.arange(600) + 0.5) / 600)]
     lower, upper = lower[picked], upper[picked]

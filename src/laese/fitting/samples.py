@@ -1,15 +1,16 @@
 """Checked rows: finite, in order and within their bounds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from laese.errors import refuse_rows
 from laese.fitting.columns import Apart, read_apart, read_columns, too_wide
-from laese.fitting.tables import BLOCK, blocks
+from laese.fitting.tables import BLOCK, Block, blocks
 from laese.laws.arguments import MAX_COLUMNS, Bounds, check_bounds, check_names
 from laese.numerics.arrays import Array, Mask
 
@@ -21,20 +22,50 @@ _LARGEST_COUNT = 2.0**53
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """d `columns` (n,) in order within `bounds`, with positive `counts` (n,) or None for ones.
+    """d `columns` (n,), with `counts` (n,) or None for ones, and the precision that they came in.
 
-    An open side of `bounds` is infinite. The numbers may be the caller's own: do not write to them.
+    Once `checked`, the rows are in order within `bounds`, and the counts positive. An open side of
+    `bounds` is infinite. The numbers may be the caller's own: do not write to them.
     """
 
     columns: Apart
     counts: Array | None
     names: tuple[str, ...]
     bounds: tuple[float, float]
+    epsilon: float
 
     @cached_property
     def values(self) -> Array:
         """The rows (n, d)."""
         return np.asarray(self.columns).T
+
+    def checked(self) -> "Sample":
+        """The present rows with their broken ties restored, or a `RowError`."""
+        suspects = _suspects(self.columns, self.bounds)
+        if self.counts is not None:
+            suspects &= self.counts > 0
+        if not suspects.any():
+            return self.present()
+        _refuse_faults(self, suspects)
+        return replace(self, columns=_mended(self.columns, suspects, self.bounds)).present()
+
+    def present(self) -> "Sample":
+        """Without the rows whose count is 0."""
+        if self.counts is None or self.counts.all():
+            return self
+        kept = self.counts > 0
+        return replace(self, columns=[x[kept] for x in self.columns], counts=self.counts[kept])
+
+
+class Suspect(Exception):
+    """Some row needs the closer look that `Sample.checked` takes."""
+
+
+def require_sound(bounds: tuple[float, float], block: Block) -> Block:
+    """The block, if its rows are plainly finite, in order and within bounds."""
+    if not _are_sound(block[0], bounds).all():
+        raise Suspect
+    return block
 
 
 def check_sample(
@@ -50,7 +81,7 @@ def check_sample(
     array([[0.1, 0.1],
            [1. , 2. ]])
     """
-    sample = check_chunk(data, bounds=bounds, counts=counts, names=names)
+    sample = read_chunk(data, bounds=bounds, counts=counts, names=names).checked()
     n = len(sample.columns[0]) if sample.counts is None else int(sample.counts.sum())
     constants = {
         name: float(column[0])
@@ -61,7 +92,7 @@ def check_sample(
     return sample
 
 
-def check_chunk(
+def read_chunk(
     data: Any,
     *,
     bounds: Bounds = None,
@@ -69,7 +100,7 @@ def check_chunk(
     names: Sequence[str] | None = None,
     default_names: tuple[str, ...] | None = None,
 ) -> Sample:
-    """As `check_sample`, for a part of the data: it may be empty or constant.
+    """A part of the data, which may be empty or constant. All but its values are checked.
 
     `default_names` serve if neither `names` nor the data give any.
     """
@@ -91,18 +122,8 @@ def check_chunk(
     if n == 0 and len(columns) == 1 and not found and names is not None:
         columns = np.empty((len(names), 0))  # an empty list has no width of its own
     names = check_names(names, len(columns))
-
     weights = None if counts is None else check_counts(counts, n)
-    present = None if weights is None or weights.all() else weights > 0
-    suspects = _suspects(columns, limits)
-    if present is not None:
-        suspects &= present
-    if suspects.any():
-        _refuse_faults(columns, suspects, names, limits, max(TIE, 2 * epsilon))
-        columns = _mended(columns, suspects, limits)
-    if weights is not None and present is not None:
-        columns, weights = [column[present] for column in columns], weights[present]
-    return Sample(columns, weights, names, limits)
+    return Sample(columns, weights, names, limits, epsilon)
 
 
 def check_counts(counts: Any, n: int) -> Array:
@@ -141,15 +162,16 @@ def _is_mask(counts: Any) -> bool:
     return str(getattr(counts, "dtype", "")) == "bool"
 
 
+def _are_sound(points: Array, bounds: tuple[float, float]) -> Mask:
+    sound: Mask = points[0] >= max(bounds[0], -LARGEST)
+    for lower, upper in pairwise([*points, min(bounds[1], LARGEST)]):
+        sound &= lower <= upper
+    return sound
+
+
 def _suspects(columns: Apart, bounds: tuple[float, float]) -> Mask:
-    """The rows that are not plainly finite, in order and within bounds."""
-    low, high = max(bounds[0], -LARGEST), min(bounds[1], LARGEST)
-    suspects = np.zeros(len(columns[0]), dtype=bool)
-    for i, (block, _) in enumerate(blocks(list(columns), None)):
-        sound = (block[0] >= low) & (block[-1] <= high) & (block[:-1] <= block[1:]).all(axis=0)
-        if not sound.all():
-            suspects[i * BLOCK : (i + 1) * BLOCK] = ~sound
-    return suspects
+    sound = [_are_sound(points, bounds) for points, _ in blocks(list(columns), None)]
+    return ~np.concatenate([np.ones(0, dtype=bool), *sound])
 
 
 def _mended(columns: Apart, suspects: Mask, bounds: tuple[float, float]) -> Apart:
@@ -163,10 +185,10 @@ def _mended(columns: Apart, suspects: Mask, bounds: tuple[float, float]) -> Apar
     return mended
 
 
-def _refuse_faults(
-    columns: Apart, suspects: Mask, names: tuple[str, ...], bounds: tuple[float, float], tie: float
-) -> None:
+def _refuse_faults(sample: Sample, suspects: Mask) -> None:
     """Raise for the first kind of fault among the suspect rows that is more than a tie."""
+    columns, names, bounds = sample.columns, sample.names, sample.bounds
+    tie = max(TIE, 2 * sample.epsilon)
     rows = np.array([column[suspects] for column in columns]).T
 
     def refuse(bad: Mask, problem: str, remedy: str, shown: int = 1) -> None:

@@ -4,7 +4,7 @@ A row is kept for its rank among all distinct rows. Its rank in any part of the 
 so no part drops it and its count is exact, however the rows were ordered, split or counted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,8 @@ import numpy as np
 from laese.fitting.slots import Slots, fingerprints
 from laese.fitting.tables import Block, blocks, distinct
 from laese.numerics.arrays import Array, Indices, Mask
+
+_PROBES = 4096
 
 
 class Quota(NamedTuple):
@@ -46,13 +48,17 @@ class Sketch:
         counts: Array | None,
         quota: Quota,
         onto: "Sketch | None" = None,
+        watch: Callable[[Block], Block] = lambda block: block,
     ) -> "Sketch":
-        """From finite `columns` (n,), positive `counts` (n,) or None, and the rows of `onto`."""
+        """From `columns` (n,), positive `counts` (n,) or None, and the rows of `onto`.
+
+        Each block of rows passes through `watch` first, and must then be finite.
+        """
         sketch = onto or cls(quota, np.empty((len(columns), 0)), np.empty(0))
         waiting: list[Block] = []
         slots, rows = None, 0
         # In a sorted file, taken in order, every row would be the largest so far.
-        for points, weights in blocks(columns, counts, scattered=True):
+        for points, weights in map(watch, blocks(columns, counts, scattered=True)):
             if rows > quota.hashed:
                 sketch = sketch._joined(waiting, slots)
                 repeated = sketch.exact or sketch.counts.mean() > 2 * weights.mean()
@@ -107,14 +113,19 @@ class Sketch:
         return admitted
 
 
+def has_repeats(columns: Sequence[Array]) -> bool:
+    """Whether the rows are many, and repeat so often that a sketch may hold them all."""
+    marks = np.sort(fingerprints(np.array([x[:: x.size // _PROBES + 1] for x in columns])))
+    return columns[0].size > _PROBES and bool(np.mean(marks[1:] == marks[:-1]) > 0.02)
+
+
 def _taken(points: Array, counts: Array, rows: Indices) -> Block:
     return points.take(rows, axis=1), counts[rows]
 
 
 def _magnitudes(points: Array) -> Array:
-    sizes: Array = np.abs(points[0])
-    sizes += np.abs(points[-1])
-    return sizes
+    sizes: Array = points[0] + points[-1]
+    return np.abs(sizes, out=sizes)
 
 
 def _least(keys: Array, many: int) -> Mask:

@@ -6,7 +6,6 @@ This is only a short cut: a row that finds no slot is handed back, and the calle
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from laese.fitting.grids import Bits, Grid, top_bits
 from laese.numerics.arrays import Array, Indices, Mask
@@ -25,7 +24,6 @@ def fingerprints(points: Array) -> Bits:
     mixed: Bits = first * _GOLDEN
     for bits in others:
         mixed ^= mixed >> 32
-        mixed *= _GOLDEN
         mixed ^= bits
         mixed *= _GOLDEN
     return mixed
@@ -40,29 +38,23 @@ class Slots:
     def __init__(self, known: Array, counts: Array, grids: Sequence[Grid]) -> None:
         self.grids = grids
         self.index = _Runs.of(known, counts, grids) or _Hashed(known, counts, grids)
-        # Scattering a complex number costs little more than scattering a float, so the count and
-        # the offsets are summed in twos. The last slot takes the rows that have none.
-        self.sums = np.zeros((len(grids) // 2 + 1, self.index.size + 1), dtype=np.complex128)
-        self.terms = self.sums[:, :0]
+        # The counts, then each column's offsets. The last slot takes the rows that have none.
+        self.sums = np.zeros((1 + len(grids), self.index.size + 1))
 
     def add(self, points: Array, counts: Array | None) -> Indices:
         """Sum the rows (k, b) into their slots, and return those that have none."""
         slots, wrong, offsets = self.index.find(points)
         lost = np.flatnonzero(wrong)
-        slots[lost] = -1
-        if self.terms.shape[1] != slots.size:
-            self.terms = np.ones((len(self.sums), slots.size), dtype=np.complex128)
-        for offset, out in zip(offsets, _halves(self.terms)[1:], strict=False):
-            out[:] = offset
-        terms = self.terms if counts is None else self.terms * counts
+        slots[lost] = self.index.size
+        terms = [counts, *(offset if counts is None else offset * counts for offset in offsets)]
         for sums, term in zip(self.sums, terms, strict=True):
-            np.add.at(sums, slots, term)
+            sums += np.bincount(slots, term, len(sums))  # unlike np.add.at, it lets threads run
         return lost
 
     def contents(self) -> tuple[Array, Array]:
         """The centroids (k, m) and counts (m,) of the slots in use."""
-        used = np.flatnonzero(self.sums[0, :-1].real)
-        counts, *sums = _halves(self.sums.take(used, axis=1))
+        used = np.flatnonzero(self.sums[0, :-1])
+        counts, *sums = self.sums.take(used, axis=1)
         edges = self.index.edges(used)
         for grid, edge, offsets in zip(self.grids, edges, sums, strict=False):
             edge[:] = grid.shifted(edge, offsets / counts)
@@ -134,7 +126,3 @@ class _Runs:
 
     def edges(self, slots: Indices) -> Array:
         return self.known[np.newaxis, slots].view(np.float64)
-
-
-def _halves(twos: NDArray[np.complex128]) -> list[Array]:
-    return [half for row in twos for half in (row.real, row.imag)]

@@ -66,7 +66,8 @@ class Smooth:
         bounds = summary.bounds
         make_law = partial(JointLaw, *joined(stretches, bounds), names=summary.names, bounds=bounds)
         if any(check.linked for check in checks):
-            law = make_law(marginal_errors=partial(_errors_alone, data.tallies, bounds))
+            tallies = [_weighed_as(tally, data.linked_rows(checks)) for tally in data.tallies]
+            law = make_law(marginal_errors=partial(_errors_alone, tallies, bounds))
         else:
             chain = ProductChain(list(products.values()))
             law = make_law(
@@ -93,12 +94,21 @@ class _Data:
         repeats = min(map(_repeats, tallies))
         most = MOST_ROUNDED_ROWS if any(tally.resolution for tally in tallies) else MOST_ROWS
         rows = min(summary.n / repeats, most)
-        tallies = [replace(table, counts=table.counts * (rows / summary.n)) for table in tallies]
+        tallies = [_weighed_as(tally, rows) for tally in tallies]
         pairs = [replace(p, counts=p.counts * min(rows / p.counts.sum(), 1)) for p in pairs]
         return cls(summary, tallies, pairs, repeats)
 
     def pair(self, i: int) -> tuple[Pairs, list[Tally]]:
         return self.pairs[i], self.tallies[i : i + 2]
+
+    def linked_rows(self, checks: Sequence[PairCheck]) -> float:
+        """The fewest rows behind a link. It is fitted to its pairs, which may be only a sample."""
+        both = zip(self.pairs, checks, strict=True)
+        return min(float(pairs.counts.sum()) for pairs, check in both if check.linked)
+
+
+def _weighed_as(tally: Tally, rows: float) -> Tally:
+    return replace(tally, counts=tally.counts * (rows / tally.counts.sum()))
 
 
 def _repeats(tally: Tally) -> float:
@@ -202,6 +212,11 @@ def _diagnostics(
                 f"{upper} is nearly a function of {lower}, on a curve that a link cannot follow. "
                 f"Given {lower}, the model's {upper} is about {excess:.0f} times too spread out."
             )
+    if any(not data.pairs[i].exact for i in linked):
+        notes.append(
+            "A link is learnt from a sample of the pairs: "
+            f"the precision is that of {data.linked_rows(checks):,.0f} rows."
+        )
     if data.repeats > 1:
         notes.append(
             "The values repeat although they are not rounded, so they are taken as copies: "

@@ -1,27 +1,26 @@
 """A small summary of any number of rows: all that the default fit needs of them."""
 
-import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from laese.fitting.cells import Column, Pairs, Step, Tally
 from laese.fitting.chunks import is_dask, map_reduce
 from laese.fitting.pairs import pair_quota, pairs
-from laese.fitting.samples import Sample, check_chunk, refuse_degenerate
-from laese.fitting.sketches import Quota, Sketch
+from laese.fitting.samples import Sample, Suspect, read_chunk, refuse_degenerate, require_sound
+from laese.fitting.sketches import Quota, Sketch, has_repeats
 from laese.laws.arguments import Bounds, check_bounds, check_names
 from laese.numerics.arrays import Array
+from laese.numerics.threads import starting_jobs
 
-T = TypeVar("T")
 Resolution = Step | Sequence[Step] | Array
 
 _WHOLE_ROWS = Quota(2048)
 _THREADED_ROWS = 200_000
-_MAX_THREADS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +74,7 @@ class Summary:
         >>> summarize([[1, 2], [2, 5]]).extended([[3, 4]], counts=[10]).n
         12
         """
-        sample = check_chunk(chunk, counts=counts, bounds=self.bounds, default_names=self.names)
+        sample = read_chunk(chunk, counts=counts, bounds=self.bounds, default_names=self.names)
         _require_same("names", self.names, sample.names)
         return _summary_of(sample, self.resolution, self)
 
@@ -173,41 +172,40 @@ def check_resolution(resolution: Resolution, d: int) -> tuple[Step, ...]:
 def _summarize_chunk(
     chunk: Any, counts: Any, *, resolution: Resolution, **settings: Any
 ) -> Summary:
-    sample = check_chunk(chunk, counts=counts, **settings)
+    sample = read_chunk(chunk, counts=counts, **settings)
     return _summary_of(sample, check_resolution(resolution, len(sample.names)), None)
 
 
 def _summary_of(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) -> Summary:
-    """The summary of the sample's rows and those of `onto`."""
+    """The summary of the sample's rows and those of `onto`. The same pass checks the rows."""
+    if len(sample.names) > 1:
+        with suppress(Suspect):
+            return _read_once(sample.present(), steps, onto)
+    return _read_once(sample.checked(), steps, onto)
+
+
+def _read_once(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) -> Summary:
     columns, counts, d = list(sample.columns), sample.counts, len(sample.names)
-    threaded = columns[0].size >= _THREADED_ROWS
-    jobs = [
-        partial(
-            Sketch.of, columns[i : i + 2], counts, pair_quota(d), onto._pairs[i] if onto else None
-        )
-        for i in range(d - 1)
-    ]
-    if d >= 3:
-        jobs.append(
-            partial(Sketch.of, columns, counts, _WHOLE_ROWS, onto._sketch if onto else None)
-        )
-    sketches = _run(jobs, threaded)
-    sources = [(columns[i], counts, onto._columns[i] if onto else None) for i in range(d)]
-    for i, pair in enumerate(sketches[: d - 1]):
-        if pair.exact and 2 * pair.counts.size < columns[0].size:  # the same rows, in less room
-            sources[i : i + 2] = [(column, pair.counts, None) for column in pair.points]
-    tables = _run([partial(Column.of, *source) for source in sources], threaded)
-    whole = sketches.pop() if d >= 3 else None
-    return Summary(sample.names, sample.bounds, steps, (*tables,), (*sketches,), whole)
+    watch = partial(require_sound, sample.bounds)
 
+    def pair(i: int) -> Sketch:
+        before = onto._pairs[i] if onto else None
+        return Sketch.of(columns[i : i + 2], counts, pair_quota(d), before, watch)
 
-def _run(jobs: Sequence[Callable[[], T]], threaded: bool) -> list[T]:
-    if not threaded:
-        return [job() for job in jobs]
-    from concurrent.futures import ThreadPoolExecutor
+    def column(i: int) -> Column:
+        first = max(i - 1, 0)
+        if d > 1 and has_repeats(columns[first : first + 2]) and (few := started[first]()).exact:
+            return Column.of(few.points[i - first], few.counts)  # the same rows, in less room
+        return Column.of(columns[i], counts, onto._columns[i] if onto else None)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
-        return list(pool.map(lambda job: job(), jobs))
+    with starting_jobs(threaded=columns[0].size >= _THREADED_ROWS) as start:
+        started = [start(pair, i) for i in range(d - 1)]
+        tables = [start(column, i) for i in range(d)]
+        sketches = tuple(result() for result in started)
+        before = onto._sketch if onto else None
+        whole = Sketch.of(columns, counts, _WHOLE_ROWS, before) if d > 2 else None
+        tallied = tuple(result() for result in tables)
+    return Summary(sample.names, sample.bounds, steps, tallied, sketches, whole)
 
 
 def _with_settings(

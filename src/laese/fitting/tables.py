@@ -14,10 +14,9 @@ from laese.fitting.grids import Budget, Grid
 from laese.fitting.slots import Slots, fingerprints
 from laese.numerics.arrays import Array, Indices
 
-BLOCK = 1 << 16  # rows at a time, so that the temporaries stay in the cache
+BLOCK = 1 << 17  # rows at a time, so that the temporaries stay in the cache
 _PILOT_ROWS = 1 << 16
 _MAX_LOST = 1 << 17
-_ONES = np.broadcast_to(1.0, 2 * _PILOT_ROWS)
 
 # Once glibc has freed one large array it reuses the memory of smaller ones. Until then it hands
 # each block's temporaries back to the system, and faulting them in again doubles the time.
@@ -133,7 +132,7 @@ def _block(columns: Sequence[Array], counts: Array | None, rows: slice) -> Block
     points = np.empty((len(columns), columns[0][rows].size))
     for column, out in zip(columns, points, strict=True):
         np.add(column[rows], 0.0, out=out)  # adding zero gives -0.0 the bits of 0.0
-    return points, _ONES[: points.shape[1]] if counts is None else counts[rows]
+    return points, np.broadcast_to(1.0, points.shape[1]) if counts is None else counts[rows]
 
 
 def _sorted(points: Array, counts: Array, plan: Plan) -> Table:

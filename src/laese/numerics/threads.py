@@ -1,11 +1,17 @@
-"""Keeping BLAS to one thread. A fit's matrices are so small that more threads only wait."""
+"""Threads: several for jobs on long arrays, and one for BLAS, where more would only wait."""
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
+from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+_MOST_THREADS = 4
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
@@ -28,3 +34,26 @@ def one_blas_thread() -> Iterator[None]:
             _fits -= 1
             if not _fits:
                 _limit.close()
+
+
+class Start(Protocol):
+    def __call__(self, job: Callable[[int], T], number: int, /) -> Callable[[], T]: ...
+
+
+@contextmanager
+def starting_jobs(*, threaded: bool) -> Iterator[Start]:
+    """Yield `start(job, number)`, which returns a call that waits for `job(number)`.
+
+    Jobs begin in the order of their start, so one may wait for an earlier one.
+    """
+    if not threaded:
+        yield lambda job, number: cache(partial(job, number))
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    # One more than the cores, since each spends a part of its time waiting for the interpreter.
+    pool = ThreadPoolExecutor(min((os.cpu_count() or 1) + 1, _MOST_THREADS))
+    try:
+        yield lambda job, number: pool.submit(job, number).result
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -6,6 +6,7 @@ from typing import Any
 from laese.fitting.cells import Step
 from laese.fitting.summary import check_resolution
 from laese.laws.arguments import Bounds
+from laese.numerics.threads import one_blas_thread
 from laese.truncation.independence import Independence, concordance_of
 from laese.truncation.latent import fit_latent
 from laese.truncation.law import LatentLaw
@@ -68,6 +69,7 @@ def fit_truncated(
     sample = Sample.of(read.summary, step)
     if sample.flaw:
         raise ValueError(sample.flaw)
-    test = Independence(sample, concordance_of(sample))
-    law = LatentLaw(sample, fit_latent(sample, test.rejected), test.result)
+    with one_blas_thread():
+        test = Independence(sample, concordance_of(sample))
+        law = LatentLaw(sample, fit_latent(sample, test.rejected), test.result)
     return law if sample.exact else replace(law, all_rows=read.rows, counts=read.counts)
