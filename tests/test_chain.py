@@ -10,6 +10,8 @@ from laese.numerics.newton import Prior, maximise
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.product import Design, ProductLikelihood
 from laese.numerics.quadrature import Grid
+from laese.numerics.tabulated import TabulatedChain
+from laese.numerics.tails import Tailed
 
 UNIT = Grid(np.linspace(0, 1, 5))
 
@@ -85,7 +87,8 @@ def test_a_gap_link_matches_a_double_integral(ruler):
         Piecewise(np.array([0.0, 1.0]), np.array([[[0.0]], [[1.0]]])),
         Piecewise(gaps.edges, change.coefficients[..., None]),
     )
-    chain = resolved(lambda g: Chain(g, np.array([-3 * g.nodes, g.nodes**2]), [link]), UNIT, 1e-7)
+    factors = [Tailed(Piecewise.through(UNIT, f), 0, 1) for f in (-3 * UNIT.nodes, UNIT.nodes**2)]
+    chain = TabulatedChain([UNIT.edges] * 2, factors, [link], 1e-7)
 
     def density(x, y):
         gap = ruler.gap(x, y)
@@ -93,4 +96,4 @@ def test_a_gap_link_matches_a_double_integral(ruler):
 
     truth = integrate.dblquad(density, 0, 1, 0, lambda y: y, epsabs=1e-12)[0]
     assert chain.psi == pytest.approx(np.log(truth), abs=1e-9)
-    np.testing.assert_allclose(chain.masses.sum(axis=(1, 2)), 1, atol=1e-9)
+    np.testing.assert_allclose([column.psi for column in chain.columns], np.log(truth), atol=1e-9)

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from laws_examples import bent, in_units, table
+from laws_examples import in_units, table
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -90,9 +90,9 @@ def cubics(nodes):
     return np.stack([nodes, nodes**2, np.cos(3 * nodes)], axis=-1)
 
 
-@pytest.mark.parametrize("links", [[], [Order()] * 2, bent(tail=True).links])
-def test_bands_are_the_delta_method(links):
-    d, edges = len(links) + 1, np.linspace(0, 1, 13)
+@pytest.mark.parametrize("d", [1, 3])
+def test_bands_are_the_delta_method(d):
+    links, edges = [Order()] * (d - 1), np.linspace(0, 1, 13)
     basis, rng = table(cubics, edges), np.random.default_rng(0)
     theta, root = rng.normal(size=3 * d), 0.1 * rng.normal(size=(3 * d, 3 * d))
 
@@ -102,7 +102,7 @@ def test_bands_are_the_delta_method(links):
 
     law = law_at(theta)
     grid = law.chain.grid
-    chain = Chain(grid, np.array([factor.on(grid) for factor in law.log_factors]), links)
+    chain = Chain(grid, np.array([factor.on(grid) for factor in law.log_factors]))
     law = replace(
         law,
         identified=[(0.1, 0.95)] * d,
@@ -111,8 +111,7 @@ def test_bands_are_the_delta_method(links):
     )
     moved = [replace(law_at(theta + 1e-4 * step), identified=law.identified) for step in root.T]
     t = np.array([0.15, 0.5, 0.9])
-    parts = ["marginal"] if law.chain.linked else ["marginal", "factor"]
-    for part, column in [(part, column) for part in parts for column in range(d)]:
+    for part, column in [(part, column) for part in ("marginal", "factor") for column in range(d)]:
         here = getattr(law, part)(column)
         for kind, scale in [
             ("cdf", special.logit),

@@ -12,7 +12,7 @@ import numpy as np
 from laese.numerics.links import Link
 from laese.numerics.piecewise import Piecewise, span_of
 from laese.numerics.quadrature import LOG_ZERO, Grid
-from laese.numerics.tabulated import coarse_chain
+from laese.numerics.resolving import coarse_chain
 from laese.numerics.tails import Tailed
 
 

@@ -154,9 +154,9 @@ class _Terms:
 
     def tabulate(self, level_nodes: int, gap_nodes: int) -> tuple[Array, Array]:
         """The features and the offsets at the points of a rule."""
-        upper, rule = self._rule(level_nodes, gap_nodes)
+        upper, rule, log_weights = self._rule(level_nodes, gap_nodes)
         points = rule.neighbours.ravel(), upper[rule.owner].repeat(gap_nodes), rule.gaps.ravel()
-        offsets = rule.log_weights.flatten()
+        offsets = log_weights.flatten()
         features = np.zeros((len(offsets), self.blocks[-1].stop))
         *own, products = (features[:, block] for block in self.blocks)
         for series, x, basis in zip((self.lower, self.upper, self.gap), points, own, strict=True):
@@ -167,9 +167,9 @@ class _Terms:
         return features, offsets
 
     def log_mass(self, fit: LinkedFit, level_nodes: int, gap_nodes: int) -> float:
-        upper, rule = self._rule(level_nodes, gap_nodes)
+        upper, rule, log_weights = self._rule(level_nodes, gap_nodes)
         log_density = fit.log_density(rule.neighbours, upper[rule.owner, None], rule.gaps)
-        return float(log_sum((rule.log_weights + log_density).ravel()))
+        return float(log_sum((log_weights + log_density).ravel()))
 
     def fitted(self, optimum: Optimum[PointsLikelihood]) -> LinkedFit:
         lower, upper, gap, products = (optimum.expansion.theta[block] for block in self.blocks)
@@ -180,15 +180,15 @@ class _Terms:
         log_factors = [self.lower.log_factor(lower), self.upper.log_factor(upper)]
         return LinkedFit(log_factors, link, optimum.expansion.psi, optimum.converged, optimum.steps)
 
-    def _rule(self, level_nodes: int, gap_nodes: int) -> tuple[Array, GapRule]:
-        """Gauss nodes for the upper column, and the link's rule below each, with whole weights."""
+    def _rule(self, level_nodes: int, gap_nodes: int) -> tuple[Array, GapRule, Array]:
+        """Gauss nodes for the upper column, the link's rule below each, and whole log-weights."""
         edges = self.upper.edges
         grid = Grid(np.union1d(edges, self.lower.edges.clip(edges[0], edges[-1])))
         nodes, weights = gauss_rule(level_nodes)
         upper = (grid.edges[:-1, None] + np.outer(grid.widths, nodes)).ravel()
         rule = gap_rule(self.ruler, upper, -1, self.lower.edges, self.gap.edges, gap_nodes)
         log_weights = np.log(np.outer(grid.widths, weights)).ravel()[rule.owner, None]
-        return upper, replace(rule, log_weights=rule.log_weights + log_weights)
+        return upper, rule, np.log(rule.weights) + log_weights
 
 
 def _waves(series: Series, count: int) -> Array:

@@ -1,5 +1,6 @@
 """The default fit: decide which neighbours need a link, fit the stretches, and join them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from laese.laws.diagnostics import Diagnostics, PairCheck
 from laese.laws.joint import JointLaw
 from laese.numerics.links import GapLink
 from laese.numerics.piecewise import Piecewise
+from laese.numerics.tabulated import runs_between
 from laese.numerics.tails import Tailed
 
 # The share of the pairs with the product form that is given a link all the same. It is lower in a
@@ -142,12 +144,11 @@ def _settle_links(data: _Data, may_link: bool) -> tuple[list[PairCheck], dict[ra
 
 def _runs(linked: Sequence[bool]) -> list[range]:
     """The stretches of two or more columns that have no link, or the only column."""
-    starts = [0, *(i + 1 for i, link in enumerate(linked) if link), len(linked) + 1]
     runs = [range(1)] if not linked else []
-    for start, stop in pairwise(starts):
+    for run in runs_between(linked):
         # A joint fit costs the cube of its length, so a long run is cut, with a column shared.
-        parts = -((start + 1 - stop) // (8 if stop - start > LONGEST_RUN else LONGEST_RUN))
-        cuts = np.linspace(start, stop - 1, parts + 1).round().astype(int).tolist()
+        parts = math.ceil((len(run) - 1) / (8 if len(run) > LONGEST_RUN else LONGEST_RUN))
+        cuts = np.linspace(run[0], run[-1], parts + 1).round().astype(int).tolist()
         runs += [range(first, last + 1) for first, last in pairwise(cuts)]
     return runs
 

@@ -32,9 +32,11 @@ from laese.numerics.links import GapLink, Link
 from laese.numerics.lookup import BLOCK, CHUNK
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.quadrature import LOG_ZERO
+from laese.numerics.resolving import coarse_chain, detailed_chain
 from laese.numerics.sampling import Sampler
-from laese.numerics.tabulated import DetailedChain, TabulatedChain, coarse_chain, detailed_chain
+from laese.numerics.tabulated import DetailedChain, TabulatedChain
 from laese.numerics.tails import Tailed
+from laese.numerics.threads import each_block
 
 ColumnErrors = Sequence[Piecewise] | Callable[[], Sequence[Piecewise]] | None
 Ranges = Sequence[tuple[float, float]] | None
@@ -342,8 +344,11 @@ class JointLaw:
         points = points_of(x, self.names)
         rows = points.reshape(-1, len(self.names))
         values = np.empty(len(rows))
-        for first in range(0, len(rows), block):
-            values[first : first + block] = function(rows[first : first + block])
+
+        def fill(part: slice) -> None:
+            values[part] = function(rows[part])
+
+        each_block(fill, len(rows), block)
         return values.reshape(points.shape[:-1])[()]
 
     def _logpdf(self, rows: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from laese.laws.arguments import Seed, Size, shape_of
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, clipped
 from laese.numerics.cumulative import Cumulative
 from laese.numerics.expectations import mean_and_std
 from laese.numerics.links import Order
@@ -70,10 +70,10 @@ class Univariate:
         return _elementwise(lambda x: self._above.log_at(-x), x)
 
     def cdf(self, x: ArrayLike) -> Array:
-        return _elementwise(lambda x: hastened(lambda x: self._share(x, 1), x).clip(0, 1), x)
+        return _elementwise(lambda x: clipped(hastened(partial(self._share, 1), x), 0, 1), x)
 
     def sf(self, x: ArrayLike) -> Array:
-        return _elementwise(lambda x: hastened(lambda x: self._share(x, -1), x).clip(0, 1), x)
+        return _elementwise(lambda x: clipped(hastened(partial(self._share, -1), x), 0, 1), x)
 
     def hazard(self, x: ArrayLike) -> Array:
         """pdf / sf: 0 below the support, and NaN above it, where nothing is left at risk."""
@@ -203,7 +203,7 @@ class Univariate:
         grid, values = self._table
         return Cumulative(Grid(-grid.edges[::-1]), values[::-1, ::-1])
 
-    def _share(self, x: Array, side: int) -> Array:
+    def _share(self, side: int, x: Array) -> Array:
         return np.exp((self._below if side > 0 else self._above).log_at(side * x))
 
     def _quantile(self, below: Array, above: Array) -> Array:

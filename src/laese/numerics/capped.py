@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from laese.numerics.adaptive import refined
-from laese.numerics.arrays import Array, Indices
+from laese.numerics.arrays import Array, Indices, clipped
 from laese.numerics.cumulative import Cumulative
 from laese.numerics.links import GapLink
 from laese.numerics.piecewise import Piecewise, horner, misfit
@@ -73,8 +73,8 @@ class OrderedCdf:
         at_nodes = states[first]
         for k in range(first, len(states) - 1):
             log_rates = horner(self._log_rates[k].coefficients.take(panel, axis=1), t)
-            flow = np.exp(log_rates.clip(-700, 600)) * (at_nodes * (stop - start))
-            at_nodes = (states[k + 1] + TO_RUNNING.T @ flow).clip(0, 2)
+            flow = np.exp(clipped(log_rates, -700, 600)) * (at_nodes * (stop - start))
+            at_nodes = clipped(states[k + 1] + TO_RUNNING.T @ flow, 0, 2)
             states[k + 1] = np.minimum(states[k + 1] + UNIT_WEIGHTS @ flow, 2)
 
 

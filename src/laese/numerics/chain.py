@@ -12,41 +12,51 @@ A fit writes log p_i as a basis times coefficients; theta is all the coefficient
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from laese.numerics.arrays import Array
-from laese.numerics.links import Link, Order
+from laese.numerics.links import Order
 from laese.numerics.quadrature import Grid, RunningIntegral, ceiling, log_sum, roughness
 
 
+@dataclass(frozen=True, eq=False)
 class Chain:
-    """A chain on one grid. `log_factors` is (d, panels, NODES); links default to order."""
+    """Columns on one grid that are joined by order alone. `log_factors` is (d, panels, NODES).
 
-    def __init__(self, grid: Grid, log_factors: Array, links: Sequence[Link] | None = None) -> None:
-        self.grid = grid
-        self.log_factors = log_factors
-        self.links = tuple(links or (Order(),) * (len(log_factors) - 1))
+    As a part of a longer chain, it gets log A for its first column and log B for its last.
+    """
+
+    grid: Grid
+    log_factors: Array
+    log_before: Array | float = 0.0
+    log_after: Array | float = 0.0
 
     @cached_property
     def log_forward(self) -> Array:
-        messages = np.zeros_like(self.log_factors)
-        for i, link in enumerate(self.links):
-            messages[i + 1] = link.forward(self.grid, messages[i] + self.log_factors[i])
+        messages = np.full_like(self.log_factors, self.log_before)
+        for i, log_factor in enumerate(self.log_factors[:-1]):
+            messages[i + 1] = Order().forward(self.grid, messages[i] + log_factor)
         return messages
 
     @cached_property
     def log_backward(self) -> Array:
-        messages = np.zeros_like(self.log_factors)
-        for i, link in reversed(list(enumerate(self.links))):
-            messages[i] = link.backward(self.grid, messages[i + 1] + self.log_factors[i + 1])
+        messages = np.full_like(self.log_factors, self.log_after)
+        for i in range(len(messages) - 1, 0, -1):
+            messages[i - 1] = Order().backward(self.grid, messages[i] + self.log_factors[i])
         return messages
+
+    def leaving(self, side: int) -> Array:
+        """What a link takes on from this chain: log A p at its upper end (side = 1), or log p B."""
+        end, messages = (-1, self.log_forward) if side > 0 else (0, self.log_backward)
+        values: Array = messages[end] + self.log_factors[end]
+        return values
 
     @cached_property
     def psi(self) -> float:
-        last = self.log_forward[-1] + self.log_factors[-1] + self.grid.log_weights
-        return float(log_sum(last.ravel()))
+        return float(log_sum((self.leaving(1) + self.log_after + self.grid.log_weights).ravel()))
 
     @cached_property
     def log_marginals(self) -> Array:
@@ -65,7 +75,7 @@ class Chain:
         return finer if finer.panels > self.grid.panels else None
 
     def covariance(self, bases: Sequence[Array]) -> Array:
-        """The exact Hessian of psi, for plain ordering. `bases[i]` is (panels, NODES, functions).
+        """The exact Hessian of psi. `bases[i]` is (panels, NODES, functions).
 
         The conditional means of the earlier columns' functions, given the current column, are
         carried forward. The cost is O(d**2), on the panels where each column has its mass.
@@ -82,7 +92,7 @@ class Chain:
             block = carried.reshape(-1, stop).T @ (masses * centred.reshape(-1, size))
             covariance[:stop, stop - size : stop] = block
             covariance[stop - size : stop, :stop] = block.T
-            if i < len(self.links):
+            if i + 1 < len(bases):
                 step = RunningIntegral(self.grid.widths, self.log_forward[i] + self.log_factors[i])
                 carried = step.average(carried, span, spans[i + 1])
         return covariance

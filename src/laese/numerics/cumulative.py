@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, clipped
 from laese.numerics.piecewise import Piecewise, horner
 from laese.numerics.quadrature import LOG_ZERO, NODES, UNIT_WEIGHTS, Grid, log_sum
 
@@ -25,8 +25,8 @@ class Cumulative:
 
     def log_at(self, x: Array) -> Array:
         edges = self._density.edges
-        panel, t = self._density.locate(np.clip(x, edges[0], edges[-1]))
-        share = np.clip(t * horner(self._mean_so_far.take(panel, axis=1), t), 0, 1)
+        panel, t = self._density.locate(clipped(x, edges[0], edges[-1]))
+        share = clipped(t * horner(self._mean_so_far.take(panel, axis=1), t), 0, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             log_shares = np.logaddexp(
                 self._log_before[panel], self._log_masses[panel] + np.log(share)
@@ -46,7 +46,7 @@ class Cumulative:
         mean_so_far = self._mean_so_far.take(panel, axis=1)
         for _ in range(30):
             step = (t * horner(mean_so_far, t) - share) / np.maximum(horner(density, t), 1e-3)
-            t = np.clip(t - step, 0, 1)
+            t = clipped(t - step, 0, 1)
             if not (np.abs(step) > 1e-8).any():  # Newton's next step would be its square
                 break
         edges = self._density.edges

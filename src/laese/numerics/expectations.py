@@ -9,7 +9,7 @@ from laese.numerics.arrays import Array
 from laese.numerics.links import GapLink, Link, plain_link
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.quadrature import NODES, Grid, RunningIntegral
-from laese.numerics.tabulated import Column, TabulatedChain, shared_grids
+from laese.numerics.tabulated import Column, TabulatedChain
 from laese.numerics.tails import Tailed
 
 
@@ -68,7 +68,7 @@ def mean_log_weight(
             cuts = [column.grid.edges, factor.edges()]
             cuts += [link.levels.edges] if isinstance(link, GapLink) else []
             edges.append(np.concatenate(cuts).clip(cuts[0][0], cuts[0][-1]))
-        chain = type(chain)(shared_grids(edges, chain.links), chain.factors, chain.links)
+        chain = TabulatedChain(edges, chain.factors, chain.links)
     total = sum(
         np.vdot(column.masses, factor.on(column.grid))
         for column, factor in zip(chain.columns, factors, strict=True)

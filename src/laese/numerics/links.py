@@ -1,23 +1,26 @@
 """Links: what joins two neighbouring columns, and how a message crosses it.
 
-A link is a kernel k(x, y) that vanishes unless x <= y. `forward` integrates a function of x against
-it, `backward` a function of y. Both take and return logarithms at the nodes of a grid.
+A link is a kernel k(x, y) that vanishes unless x <= y. A forward message integrates a function of x
+against it, and a backward one a function of y. All are logarithms at the nodes of a grid.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from laese.numerics.arrays import Array, Indices, Mask
+from laese.numerics.arrays import Array, Indices, Mask, clipped
 from laese.numerics.piecewise import Piecewise, horner, span_of
 from laese.numerics.quadrature import LOG_ZERO, NODES, Grid, RunningIntegral, gauss_rule, log_sum
 from laese.numerics.tails import Tailed, tail_fall
+from laese.numerics.threads import each_block
 
 # A stretch of a rule lies within both a panel and a piece of the gap, so it needs fewer nodes.
 GAP_NODES = 6
+
+_STRETCHES = 12_000  # at most, in a block of points; about half of them are empty
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Ruler:
         """The inverse of `position`."""
         if not self.bend:
             return position
-        position = np.clip(position, -300, 300)  # far beyond any table, yet finite
+        position = clipped(position, -300, 300)  # far beyond any table, yet finite
         # np.sinh costs four exponentials, and is needed only where their difference loses digits.
         rising = np.exp(position)
         sinh = np.asarray((rising - 1 / rising) / 2)
@@ -83,11 +86,14 @@ class Ruler:
         """The point that lies `gap` above x."""
         return self.point(self.position(x) + gap)
 
-    def log_stretch(self, x: Array) -> Array:
-        """The logarithm of dx / dT."""
+    def stretch(self, x: Array) -> Array:
+        """dx / dT."""
         if not self.bend:
-            return np.zeros_like(x)
-        return np.log(1 + (self.bend * (x - self.centre)) ** 2) / 2 - float(np.log(self.bend))
+            return np.ones_like(x)
+        return np.sqrt(1 + (self.bend * (x - self.centre)) ** 2) / self.bend
+
+    def log_stretch(self, x: Array) -> Array:
+        return np.log(self.stretch(x))
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ class GapRule:
     owner: Indices
     gaps: Array
     neighbours: Array
-    log_weights: Array
+    weights: Array
 
 
 def gap_rule(
@@ -116,7 +122,7 @@ def gap_rule(
     least = np.maximum(reach.min(axis=1, keepdims=True), gap_edges[..., :1])
     most = np.minimum(reach.max(axis=1, keepdims=True), gap_edges[..., -1:])
     cuts = np.hstack([reach, np.broadcast_to(gap_edges, (len(points), gap_edges.shape[-1]))])
-    cuts = np.clip(np.sort(cuts, axis=1), least, most)
+    cuts = clipped(np.sort(cuts, axis=1), least, most)
     widths = np.diff(cuts, axis=1)
     owner, stretch = np.nonzero(widths > 0)
     widths = widths[owner, stretch]
@@ -124,8 +130,8 @@ def gap_rule(
     # In memory the rows come last, so that NumPy's inner loops are long.
     gaps = cuts[owner, stretch] + widths * unit_nodes[:, None]
     neighbours = ruler.moved(points[owner], side * gaps)
-    log_weights = np.log(widths) + np.log(unit_weights)[:, None] + ruler.log_stretch(neighbours)
-    return GapRule(owner, gaps.T, neighbours.T, log_weights.T)
+    weights = widths * unit_weights[:, None] * ruler.stretch(neighbours)
+    return GapRule(owner, gaps.T, neighbours.T, weights.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,20 +182,7 @@ class GapLink:
         values[values < LOG_ZERO / 2] = -np.inf
         return values
 
-    def forward(self, grid: Grid, log_values: Array) -> Array:
-        return self.cross(grid, log_values, grid, -1)
-
-    def backward(self, grid: Grid, log_values: Array) -> Array:
-        return self.cross(grid, log_values, grid, 1)
-
-    def cross(
-        self,
-        grid: Grid,
-        log_values: Array,
-        target: Grid,
-        side: int,
-        panels: Mask | slice = slice(None),
-    ) -> Array:
+    def cross(self, grid: Grid, log_values: Array, target: Grid, side: int, panels: Mask) -> Array:
         """`integrate`, from the nodes of a grid to those of some `panels` of another."""
         link, grid, points = self._near_zero(grid, target)
         log_function = Piecewise.through_logs(grid, log_values)
@@ -199,28 +192,34 @@ class GapLink:
     def integrate(self, log_function: Piecewise, points: Array, side: int) -> Array:
         """The log-integral of k * exp(log_function) over each point's neighbour on that side."""
         log_integrals = np.empty(len(points))
-        for block, rule in self._rules(log_function, points, side):
-            log_integrals[block] = self._shares(log_function, points[block], side, rule)[1]
+
+        def fill(block: slice, rule: GapRule) -> None:
+            log_integrals[block] = self._terms(log_function, points[block], side, rule)[2]
+
+        self._each_rule(fill, log_function, points, side)
         return log_integrals
 
     def average(
-        self, grid: Grid, log_values: Array, functions: Array, side: int, target: Grid | None = None
+        self, grid: Grid, log_values: Array, functions: Array, side: int, target: Grid
     ) -> Array:
-        """As `Order.average`, at the nodes of `target` if there is one."""
-        link, grid, points = self._near_zero(grid, target or grid)
+        """As `Order.average`, at the nodes of `target`."""
+        link, grid, points = self._near_zero(grid, target)
         log_function = Piecewise.through_logs(grid, log_values)
         table = Piecewise.through(grid, functions)
         coefficients = table.coefficients.reshape(NODES * grid.panels, -1)
         means = np.empty((len(points), functions.shape[2]))
-        for block, rule in link._rules(log_function, points, side):
-            terms = link._shares(log_function, points[block], side, rule)[0]
+
+        def fill(block: slice, rule: GapRule) -> None:
+            terms = link._shares(log_function, points[block], side, rule)
             panel = table.piece_of(rule.neighbours[:, GAP_NODES // 2])
             t = (rule.neighbours - grid.edges[panel, None]) / grid.widths[panel, None]
             moments = np.zeros((len(points[block]), NODES, grid.panels))
             for power in range(NODES):
                 np.add.at(moments[:, power], (rule.owner, panel), terms.sum(axis=1))
-                terms *= t.clip(0, 1)
+                terms *= clipped(t, 0, 1)
             means[block] = moments.reshape(len(moments), -1) @ coefficients
+
+        link._each_rule(fill, log_function, points, side)
         return means.reshape(-1, *functions.shape[1:])
 
     def average_log_kernel(
@@ -236,14 +235,17 @@ class GapLink:
         own = np.broadcast_to(link.gap_edges, (len(points), len(link.gap_edges)))
         kinks = np.broadcast_to(kinks, (len(points), kinks.shape[-1])).clip(own[:, :1], own[:, -1:])
         means = np.empty(len(points))
-        for block, rule in link._rules(log_function, points, -1, np.hstack([own, kinks])):
+
+        def fill(block: slice, rule: GapRule) -> None:
             upper = points[block][rule.owner, None]
             gaps = (
                 rule.gaps if other.ruler == link.ruler else other.ruler.gap(rule.neighbours, upper)
             )
             values = other._along(upper, gaps) - tail_fall(other.shape.edges, gaps)
-            values *= link._shares(log_function, points[block], -1, rule)[0]
+            values *= link._shares(log_function, points[block], -1, rule)
             means[block] = np.bincount(rule.owner, values.sum(axis=1), len(points[block]))
+
+        link._each_rule(fill, log_function, points, -1, np.hstack([own, kinks]))
         return means.reshape(-1, NODES)
 
     def check(self) -> None:
@@ -272,35 +274,43 @@ class GapLink:
         link = replace(self, ruler=ruler, levels=self.levels.shifted(origin))
         return link, Grid(grid.edges - origin), Grid(target.edges - origin).nodes.ravel()
 
-    def _rules(
+    def _each_rule(
         self,
+        job: Callable[[slice, GapRule], None],
         log_function: Piecewise,
         points: Array,
         side: int,
         gap_edges: Array | None = None,
-    ) -> Iterator[tuple[slice, GapRule]]:
-        """Rules for blocks of points that fit in the cache."""
+    ) -> None:
+        """Call `job` on blocks of the points that fit in the cache, each with its rule."""
         edges = log_function.within(*span_of(log_function.coefficients[0] > LOG_ZERO / 2)).edges
-        size = 1 + 6_000 // (len(edges) + len(self.gap_edges))
-        for first in range(0, len(points), size):
-            block = slice(first, first + size)
-            cuts = self.gap_edges if gap_edges is None else np.sort(gap_edges[block])
-            yield block, gap_rule(self.ruler, points[block], side, edges, cuts)
 
-    def _shares(
+        def with_rule(block: slice) -> None:
+            cuts = self.gap_edges if gap_edges is None else np.sort(gap_edges[block])
+            job(block, gap_rule(self.ruler, points[block], side, edges, cuts))
+
+        size = 1 + _STRETCHES // (len(edges) + len(self.gap_edges))
+        each_block(with_rule, len(points), size, fewest=4)
+
+    def _terms(
         self, log_function: Piecewise, points: Array, side: int, rule: GapRule
-    ) -> tuple[Array, Array]:
-        """Each node's share of its point's integral, and the logarithms of those integrals."""
+    ) -> tuple[Array, Array, Array]:
+        """Each node's term and each point's sum, on the point's own scale; the log-integral."""
         terms = self._along(rule.neighbours if side > 0 else points[rule.owner, None], rule.gaps)
-        terms += rule.log_weights
         terms += log_function.along(rule.neighbours)
         peak = np.full(len(points), LOG_ZERO)
         np.maximum.at(peak, rule.owner, terms.max(axis=1))
         terms -= peak[rule.owner, None]
         np.exp(terms, out=terms)
-        sums = np.maximum(np.bincount(rule.owner, terms.sum(axis=1), len(points)), 1)
-        terms /= sums[rule.owner, None]
-        return terms, peak + np.log(sums)
+        terms *= rule.weights
+        sums = np.maximum(np.bincount(rule.owner, terms.sum(axis=1), len(points)), 1e-300)
+        return terms, sums, peak + np.log(sums)
+
+    def _shares(self, log_function: Piecewise, points: Array, side: int, rule: GapRule) -> Array:
+        """Each node's share of its point's integral."""
+        terms, sums, _ = self._terms(log_function, points, side, rule)
+        shares: Array = terms / sums[rule.owner, None]
+        return shares
 
     def _along(self, upper: Array, gaps: Array) -> Array:
         """`log_kernel` on the rows of a rule."""

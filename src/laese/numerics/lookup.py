@@ -8,8 +8,8 @@ import numpy as np
 
 from laese.numerics.arrays import Array, Indices
 
-BLOCK = 16384  # points at a time, so that every temporary stays in the cache
-CHUNK = 2_000_000  # points that share their tables, where a job has several steps
+BLOCK = 40_000  # points at a time: few enough for the cache, and enough for threads not to queue
+CHUNK = 1_000_000  # points that share their tables and a thread
 
 _CELLS = 4096
 _FEWEST_POINTS = 12 * _CELLS

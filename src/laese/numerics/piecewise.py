@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
 
-from laese.numerics.arrays import Array, Indices, Mask
+from laese.numerics.arrays import Array, Indices, Mask, clipped
 from laese.numerics.quadrature import LOG_ZERO, NODES, TO_LEGENDRE, UNIT_WEIGHTS, Grid, log_sum
 
 ROUGHEST = 0.05  # the largest misfit at which a logarithm is still interpolated
@@ -107,7 +107,7 @@ class Piecewise:
 
     def _place(self, piece: Indices, x: Array) -> Array:
         t = (x - self.edges.take(piece, mode="clip")) / self.widths.take(piece, mode="clip")
-        return np.clip(t, 0, 1)
+        return clipped(t, 0, 1)
 
     def shifted(self, origin: float) -> Self:
         """The same function of x - origin."""
@@ -126,7 +126,7 @@ class Piecewise:
         left = grid.edges[:-1]
         piece = self.piece_of(left)
         t = ((left - self.edges[piece])[:, None] + grid.offsets) / self.widths[piece, None]
-        powers = _powers(np.clip(t, 0, 1), len(self.coefficients))
+        powers = _powers(clipped(t, 0, 1), len(self.coefficients))
         coefficients = self.coefficients.reshape(*self.coefficients.shape[:2], -1)
         values = powers @ coefficients.transpose(1, 0, 2)[piece]
         return values.reshape(t.shape + self.coefficients.shape[2:])

@@ -10,6 +10,7 @@ import numpy as np
 
 from laese.numerics.arrays import Array
 from laese.numerics.chain import Chain
+from laese.numerics.links import Order
 from laese.numerics.piecewise import Piecewise, span_of
 from laese.numerics.product import blocks_of
 from laese.numerics.quadrature import gauss_rule
@@ -23,8 +24,8 @@ def marginal_errors(
 ) -> list[Piecewise]:
     """Each marginal's error functions, as cubics on that column's `edges` (default: the grid's).
 
-    `bases` are as for `Chain.covariance`. The links may be of any kind, and count as known. The
-    derivative of log marginal_i(t) in theta is E[all bases | X_i = t], less a constant.
+    `bases` are as for `Chain.covariance`. The derivative of log marginal_i(t) in theta is
+    E[all bases | X_i = t], less a constant.
     """
     blocks = blocks_of([basis.shape[2] for basis in bases])
     own = [(basis, root[block]) for basis, block in zip(bases, blocks, strict=True)]
@@ -51,9 +52,8 @@ def _carried(chain: Chain, own: Sequence[Terms], side: int) -> list[Terms]:
     carried = [(own[0][0][..., :0], own[0][1][:0])]
     for column in range(len(own))[::-side][:-1]:
         functions, loadings = _joined(carried[-1], own[column])
-        link = chain.links[min(column, column - side)]
         log_values = messages[column] + chain.log_factors[column]
-        means = link.average(chain.grid, log_values, functions, side)
+        means = Order().average(chain.grid, log_values, functions, side)
         carried.append(_compressed((means, loadings), chain.masses[column - side]))
     return carried[::-side]
 

@@ -5,16 +5,15 @@ costs the product of the panels on its two sides, which must not grow with the l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
-from laese.numerics.arrays import Array, Mask
-from laese.numerics.chain import panel_errors, split_where
-from laese.numerics.links import GapLink, Link, Order, Ruler
+from laese.numerics.arrays import Array
+from laese.numerics.chain import Chain, panel_errors, split_where
+from laese.numerics.links import GapLink, Link
 from laese.numerics.piecewise import ROUGHEST, Piecewise, misfit, span_of
 from laese.numerics.quadrature import LOG_ZERO, Grid, log_sum, roughness
 from laese.numerics.tails import Tailed
@@ -24,6 +23,9 @@ MOST_PANELS = 40_000
 # Pairs of panels that the gap links may cross, at some microseconds each.
 MOST_CROSSINGS, MORE_A_LINK = 500_000, 60_000
 MOST_ROUNDS = 200
+
+_AGREEMENT = 2e-9  # between two runs' totals, or the message from one to the other is out of date
+_TOO_DETAILED = "This law has more detail than can be resolved. Try fewer columns."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +67,6 @@ class Column:
         # A Gauss rule's error is about the cube of the roughness: no gain on a very rough panel.
         return np.maximum(errors, 1e5 * rough**3 * self.panel_masses, out=errors)
 
-    def recalled(self, grid: Grid, side: int) -> Array:
-        """The message from that side, on a finer grid: NaN on the panels that are new."""
-        panel = self.grid.edges[1:-1].searchsorted(grid.edges[:-1], side="right")
-        message = (self.log_backward if side > 0 else self.log_forward)[panel]
-        return np.where((grid.widths == self.grid.widths[panel])[:, None], message, np.nan)
-
     def held(self, log_values: Array, least: float) -> Piecewise:
         """A table of these values, as far out as a panel has that much mass."""
         table = Piecewise.through_logs(self.grid, log_values)
@@ -78,83 +74,93 @@ class Column:
 
 
 class TabulatedChain:
-    """A chain whose factors are tables. Its grids give integrals to 1e-8, or that a link."""
+    """A chain whose factors are tables, as runs of ordered columns with a gap link between two.
+
+    Each column's `edges` are refined until no panel's error is above the tolerance. A link is not
+    crossed again for the panels that the `known` chain has too.
+    """
 
     def __init__(
         self,
-        grids: Sequence[Grid],
-        factors: Sequence[Tailed],
-        links: Sequence[Link],
-        known: "TabulatedChain | None" = None,
-    ) -> None:
-        """Gap links are not crossed again for the panels that the `known` chain has too."""
-        self.factors, self.links = factors, links
-        self.linked = any(isinstance(link, GapLink) for link in links)
-        values = [factor.cut_on(grid) for factor, grid in zip(factors, grids, strict=True)]
-        forward, backward = (self._messages(grids, values, side, known) for side in (-1, 1))
-        self.columns = list(map(Column, grids, values, forward, backward))
-        self.psi = self.columns[-1].psi
-
-    @classmethod
-    def resolving(
-        cls,
         edges: Sequence[Array],
         factors: Sequence[Tailed],
         links: Sequence[Link],
-        tolerance: float,
+        tolerance: float = np.inf,
         known: "TabulatedChain | None" = None,
-    ) -> Self:
-        """Refine each column's edges until no panel's error is above the tolerance."""
-        grids, runs = shared_grids(edges, links), _runs(links)
-        for _ in range(MOST_ROUNDS):
-            crossings = sum(a.panels * b.panels for a, b in pairwise(grids) if a is not b)
-            widest = max(grid.panels for grid in grids)
-            if crossings > MOST_CROSSINGS + MORE_A_LINK * len(runs) or widest > MOST_PANELS:
-                break
-            known = chain = cls(grids, factors, links, known)
-            if chain.psi < LOG_ZERO / 2:
-                raise ValueError("This law has no mass: its columns can never be in order.")
-            finer = [grid for run in runs for grid in [chain._finer(run, tolerance)] * len(run)]
-            if all(new.panels == old.panels for new, old in zip(finer, grids, strict=True)):
-                return chain
-            grids = finer
-        raise ValueError("This law has more detail than can be resolved. Try fewer columns.")
+    ) -> None:
+        self.factors, self.links = factors, links
+        self._gap_links = [link for link in links if isinstance(link, GapLink)]
+        self.linked = bool(self._gap_links)
+        self._places = runs_between([isinstance(link, GapLink) for link in links])
+        self._runs = [
+            self._blank(r, Grid(np.unique(np.concatenate([edges[i] for i in places]))), known)
+            for r, places in enumerate(self._places)
+        ]
+        self._require_few_panels()
+        numbers = range(len(self._runs))
+        for r in numbers:
+            self._fill(r, -1)
+        # Each run is refined before it passes a message on, or its errors would live on in that.
+        for r in reversed(numbers):
+            self._refine(r, tolerance)
+        for r in numbers[1:]:
+            is_first = self._places[r].start == 1  # that message came from a factor, which is exact
+            if not is_first and abs(self._runs[r].psi - self._runs[r - 1].psi) > _AGREEMENT:
+                self._runs[r] = replace(self._runs[r], log_before=np.nan)
+                self._refine(r, tolerance)
+        self.columns = [column for run in self._runs for column in _columns_of(run)]
+        self.psi = self.columns[-1].psi
 
     @cached_property
     def grid(self) -> Grid:
         """A grid for all the columns."""
-        return Grid(_union([column.grid.edges for column in self.columns]))
+        return Grid(np.unique(np.concatenate([run.grid.edges for run in self._runs])))
 
-    def _messages(
-        self,
-        grids: Sequence[Grid],
-        log_factors: list[Array],
-        side: int,
-        known: "TabulatedChain | None",
-    ) -> list[Array]:
-        """What reaches each column from those below it (side = -1) or above it (side = 1)."""
-        order = range(len(grids))[::-side]
-        messages = [np.zeros_like(log_factors[order[0]])]
-        for i, j in pairwise(order):
-            link, values = self.links[min(i, j)], messages[-1] + log_factors[i]
-            if isinstance(link, GapLink):
-                message = np.full_like(log_factors[j], np.nan)
-                if known:
-                    message = known.columns[j].recalled(grids[j], side)
-                new = np.isnan(message[:, 0])
-                if new.any():
-                    message[new] = link.cross(grids[i], values, grids[j], side, new)
-                messages.append(message)
-            else:
-                messages.append((link.backward if side > 0 else link.forward)(grids[i], values))
-        return messages[::-side]
+    def _blank(self, r: int, grid: Grid, known: "TabulatedChain | None") -> Chain:
+        """Run r on this grid. The messages that enter it are NaN, where they are not known."""
+        log_factors = np.array([self.factors[i].cut_on(grid) for i in self._places[r]])
+        if known is None:
+            return Chain(grid, log_factors, np.nan, np.nan)
+        old = known._runs[r]
+        panel = old.grid.edges[1:-1].searchsorted(grid.edges[:-1], side="right")
+        same = (grid.widths == old.grid.widths[panel])[:, None]
+        ends = np.where(same, [old.log_forward[0, panel], old.log_backward[-1, panel]], np.nan)
+        return Chain(grid, log_factors, *ends)
 
-    def _finer(self, run: range, tolerance: float) -> Grid:
-        errors = np.max([self._errors(i) for i in run], axis=0)
-        return split_where(self.columns[run[0]].grid, errors / tolerance)
+    def _fill(self, r: int, side: int) -> None:
+        """Complete the message that enters run r from below (side = -1) or above (side = 1)."""
+        run = self._runs[r]
+        message = np.zeros_like(run.grid.nodes)
+        if 0 <= r + side < len(self._runs):
+            source, link = self._runs[r + side], self._gap_links[min(r, r + side)]
+            message += run.log_after if side > 0 else run.log_before
+            if (new := np.isnan(message[:, 0])).any():
+                message[new] = link.cross(source.grid, source.leaving(-side), run.grid, side, new)
+        before, after = (run.log_before, message) if side > 0 else (message, run.log_after)
+        self._runs[r] = replace(run, log_before=before, log_after=after)
 
-    def _errors(self, i: int) -> Array:
-        column = self.columns[i]
+    def _refine(self, r: int, tolerance: float) -> None:
+        for _ in range(MOST_ROUNDS):
+            self._fill(r, -1)
+            self._fill(r, 1)
+            run = self._runs[r]
+            if run.psi < LOG_ZERO / 2:
+                raise ValueError("This law has no mass: its columns can never be in order.")
+            errors = np.max([*map(self._errors, self._places[r], _columns_of(run))], axis=0)
+            finer = split_where(run.grid, errors / tolerance)
+            if finer.panels == run.grid.panels:
+                return
+            self._runs[r] = self._blank(r, finer, self)
+            self._require_few_panels()
+        raise ValueError(_TOO_DETAILED)
+
+    def _require_few_panels(self) -> None:
+        panels = np.array([run.grid.panels for run in self._runs])
+        crossings = panels[:-1] @ panels[1:]
+        if panels.max() > MOST_PANELS or crossings > MOST_CROSSINGS + MORE_A_LINK * len(panels):
+            raise ValueError(_TOO_DETAILED)
+
+    def _errors(self, i: int, column: Column) -> Array:
         errors = column.errors
         if self.linked and 0 < i < len(self.links):  # a message enters a gap link as a logarithm
             rough = misfit(np.array([column.log_forward, column.log_backward]) + column.log_factor)
@@ -167,8 +173,7 @@ class TabulatedChain:
 class DetailedChain(TabulatedChain):
     """Fine enough to interpolate each marginal's logarithm, far into the tails."""
 
-    def _errors(self, i: int) -> Array:
-        column = self.columns[i]
+    def _errors(self, i: int, column: Column) -> Array:
         # A link's table of gaps ends where 1e-13 is left, so smaller masses are rough by nature.
         matters = column.panel_masses > (1e-10 if self.linked else 1e-20)
         weights = np.maximum(column.panel_masses, (1e-5 if self.linked else 1e-4) * matters)
@@ -187,104 +192,12 @@ class DetailedChain(TabulatedChain):
         return Piecewise.through_logs(column.grid, values).within(first, stop)
 
 
-def coarse_chain(factors: Sequence[Tailed], links: Sequence[Link]) -> TabulatedChain:
-    own = [factor.edges(doublings=0) for factor in factors]
-    if min(map(len, own)) < 2:
-        raise ValueError("This law has no mass: its tables lie outside its bounds.")
-    every = _union(own)
-    cuts = [[edges, every[:: 1 + len(every) // 12]] for edges in own]
-    for i, link in enumerate(links):
-        if isinstance(link, GapLink):
-            layers = _layers(np.union1d(own[i], own[i + 1]), link, factors[i], factors[i + 1])
-            cuts[i] += [layers, own[i + 1], _opening(factors[i], link.ruler)]
-            cuts[i + 1] += [layers, own[i], _opening(factors[i + 1], link.ruler), link.levels.edges]
-    for attempt, allowed in enumerate([1e-8, 1e-8, 3e-8, 1e-7, 1e-6, 1e-6, 1e-6]):
-        edges = [np.concatenate(c).clip(e[0], e[-1]) for c, e in zip(cuts, own, strict=True)]
-        chain = TabulatedChain.resolving(edges, factors, links, 1e-5 if attempt < 2 else 1e-7)
-        # The columns' totals disagree if a message was kept from too rough a grid, or if a link
-        # carries a kink or a narrow peak to between two nodes. The attempts mend each in turn.
-        allowed = min(allowed * max(len(links) / 2, 1), 1e-6)  # each link adds its own error
-        if not chain.linked or np.ptp([column.psi for column in chain.columns]) < allowed:
-            return chain
-        cuts = [[column.grid.split(1 + (attempt > 2)).edges] for column in chain.columns]
-        for i, link in enumerate(links):
-            if isinstance(link, GapLink) and attempt > 1:
-                cuts[i].append(_carried_peaks(chain.columns[i + 1], link, -1))
-                cuts[i + 1].append(_carried_peaks(chain.columns[i], link, 1))
-    raise ValueError("This law has peaks that are too narrow to follow from column to column.")
+def runs_between(parted: Sequence[bool]) -> list[range]:
+    """The runs of columns that are left when the marked pairs of neighbours are parted."""
+    starts = [i + 1 for i, is_parted in enumerate(parted) if is_parted]
+    return [range(*ends) for ends in pairwise([0, *starts, len(parted) + 1])]
 
 
-def detailed_chain(coarse: TabulatedChain) -> DetailedChain:
-    """Where one column's support ends, its neighbours' marginals vanish as a power."""
-    halves = 0.5 ** np.arange(1, 16 if coarse.linked else 34)
-    ends = []
-    for column in coarse.columns:
-        edges, widths, masses = column.grid.edges, column.grid.widths, column.panel_masses
-        first, stop = span_of(column.log_factor[:, 0] > LOG_ZERO / 2)
-        low = edges[first] + widths[first] * halves * (masses[first] > 1e-10)
-        high = edges[stop] - widths[stop - 1] * halves * (masses[stop - 1] > 1e-10)
-        ends.append(np.append(low, high) if coarse.links else edges)
-    graded = [
-        np.append(edges, ends[max(i - 1, 0) : i + 2]).clip(edges[0], edges[-1])
-        for i, edges in enumerate(column.grid.edges for column in coarse.columns)
-    ]
-    return DetailedChain.resolving(graded, coarse.factors, coarse.links, 1e-8, coarse)
-
-
-def _union(edges: Sequence[Array]) -> Array:
-    return np.unique(np.concatenate(edges))
-
-
-def _runs(links: Sequence[Link]) -> list[range]:
-    """The stretches of columns that are joined by order alone."""
-    starts = [i + 1 for i, link in enumerate(links) if not isinstance(link, Order)]
-    return [range(*ends) for ends in pairwise([0, *starts, len(links) + 1])]
-
-
-def shared_grids(edges: Sequence[Array], links: Sequence[Link]) -> list[Grid]:
-    """Each column's grid: that with the edges of its whole run."""
-    runs = [edges[run.start : run.stop] for run in _runs(links)]
-    return [grid for run in runs for grid in [Grid(_union(run))] * len(run)]
-
-
-def _opening(factor: Tailed, ruler: Ruler) -> Array:
-    """The factor's edges, and more where it is steep or the ruler bends, to save a second pass."""
-    grid = Grid(factor.edges(doublings=0))
-    values = factor.cut_on(grid)
-    tops = values.max(axis=1) + np.log(grid.widths)
-    steep = (np.ptp(values, axis=1) > 4) & (tops > tops.max() - 15)
-    cuts = [grid.split(1 + steep).edges]
-    if ruler.bend:
-        marks = ruler.moved(np.array(ruler.centre), np.arange(-12.0, 13, 1.5))
-        spans = ruler.gap(grid.edges[:-1], grid.edges[1:])
-        cuts.append(marks[spans[grid.edges[1:-1].searchsorted(marks)] > 2.5])
-    return np.concatenate(cuts)
-
-
-def _layers(edges: Array, link: GapLink, lower: Tailed, upper: Tailed) -> Array:
-    """Edges where a narrow gap smears a jump over a layer that could hide between the nodes."""
-    steps = Tailed(link.shape, -np.inf, np.inf).jumps()
-    gaps = np.union1d(link.shape.edges[np.r_[0 : len(link.shape.widths) : 3, -1]], steps)
-    above = link.ruler.moved(lower.jumps()[:, None], gaps)
-    below = link.ruler.moved(upper.jumps()[:, None], -gaps)
-    layers = np.vstack([above, below])
-    hidden = 8 * np.abs(np.diff(layers)) < np.diff(edges)[edges[1:-1].searchsorted(layers[:, 1:])]
-    hidden |= np.isin(gaps[1:], steps)  # a jump after a jump makes a kink
-    return np.append(layers[:, :-1][hidden], layers[:, 1:][hidden])
-
-
-def _carried_peaks(column: Column, link: GapLink, side: int) -> Array:
-    """Edges that close in on the places to which each likely gap moves each peak of a column."""
-    grid, steps = column.grid, np.outer([-1, 1], 4.0 ** np.arange(8)).ravel()
-    peaks = _is_peak(column.log_marginal.max(axis=1)) & (column.panel_masses > 1e-9)
-    around = grid.edges[:-1][peaks, None] + grid.widths[peaks, None] * steps
-    gaps = link.gap_edges[_is_peak(link.shape(link.gap_edges))]
-    return link.ruler.moved(around.reshape(-1, 1), side * gaps).ravel()
-
-
-def _is_peak(log_values: Array) -> Mask:
-    """The highest few local maxima."""
-    padded = np.pad(log_values, 1, constant_values=-np.inf)
-    heights = np.where((log_values > padded[:-2]) & (log_values >= padded[2:]), log_values, -np.inf)
-    peaks: Mask = np.isfinite(heights) & (heights >= np.sort(heights)[-6:][0])
-    return peaks
+def _columns_of(run: Chain) -> list[Column]:
+    parts = zip(run.log_factors, run.log_forward, run.log_backward, strict=True)
+    return [Column(run.grid, *part) for part in parts]

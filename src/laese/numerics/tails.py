@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, clipped
 from laese.numerics.lookup import hastened
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.quadrature import LOG_ZERO, Grid
@@ -15,7 +15,7 @@ TAIL_POWER = 6  # the least that leaves four moments finite
 def tail_fall(edges: Array, x: Array) -> Array:
     """How far the logarithm at x lies below that at the nearer end of a table; 0 within it."""
     width = np.where(x < edges[0], edges[1] - edges[0], edges[-1] - edges[-2])
-    distance = np.abs(x - np.clip(x, edges[0], edges[-1]))
+    distance = np.abs(x - clipped(x, edges[0], edges[-1]))
     fall: Array = TAIL_POWER * (np.log(width + distance) - np.log(width))
     return fall
 
@@ -34,7 +34,7 @@ class Tailed:
 
     def _at(self, x: Array) -> Array:
         edges = self.table.edges
-        values = self.table(np.clip(x, edges[0], edges[-1]))
+        values = self.table(clipped(x, edges[0], edges[-1]))
         beyond = np.flatnonzero(~((x >= edges[0]) & (x <= edges[-1])))
         if len(beyond):
             values[beyond] -= tail_fall(edges, x[beyond])

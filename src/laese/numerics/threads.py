@@ -57,3 +57,11 @@ def starting_jobs(*, threaded: bool) -> Iterator[Start]:
         yield lambda job, number: pool.submit(job, number).result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def each_block(job: Callable[[slice], object], length: int, size: int, *, fewest: int = 2) -> None:
+    """Call `job` on each block of range(length): in threads, from `fewest` blocks on."""
+    firsts = range(0, length, size)
+    with starting_jobs(threaded=len(firsts) >= fewest) as start:
+        for wait in [start(lambda at: job(slice(at, at + size)), first) for first in firsts]:
+            wait()
