@@ -22,9 +22,9 @@ MOST_PANELS = 40_000
 
 # Pairs of panels that the gap links may cross, at some microseconds each.
 MOST_CROSSINGS, MORE_A_LINK = 500_000, 60_000
-MOST_ROUNDS = 200
+MOST_ROUNDS, MOST_SWEEPS = 200, 3
 
-_AGREEMENT = 2e-9  # between two runs' totals, or the message from one to the other is out of date
+_DRIFT = 1e-7  # the probability that an out-of-date message may misplace
 _TOO_DETAILED = "This law has more detail than can be resolved. Try fewer columns."
 
 
@@ -97,17 +97,21 @@ class TabulatedChain:
             for r, places in enumerate(self._places)
         ]
         self._require_few_panels()
+        # For each run and side, its neighbour there as it was when their link was first crossed.
+        self._sources: dict[tuple[int, int], Chain] = dict(known._sources) if known else {}
         numbers = range(len(self._runs))
         for r in numbers:
             self._fill(r, -1)
         # Each run is refined before it passes a message on, or its errors would live on in that.
-        for r in reversed(numbers):
-            self._refine(r, tolerance)
-        for r in numbers[1:]:
-            is_first = self._places[r].start == 1  # that message came from a factor, which is exact
-            if not is_first and abs(self._runs[r].psi - self._runs[r - 1].psi) > _AGREEMENT:
-                self._runs[r] = replace(self._runs[r], log_before=np.nan)
-                self._refine(r, tolerance)
+        for sweep, side in enumerate([1, -1] * MOST_SWEEPS):
+            renewed = False
+            for r in numbers[::-side]:
+                if (stale := self._is_stale(r, side)) or not sweep:
+                    self._fill(r, side, anew=stale)
+                    self._refine(r, tolerance)
+                    renewed = True
+            if not renewed:
+                break
         self.columns = [column for run in self._runs for column in _columns_of(run)]
         self.psi = self.columns[-1].psi
 
@@ -127,17 +131,28 @@ class TabulatedChain:
         ends = np.where(same, [old.log_forward[0, panel], old.log_backward[-1, panel]], np.nan)
         return Chain(grid, log_factors, *ends)
 
-    def _fill(self, r: int, side: int) -> None:
+    def _fill(self, r: int, side: int, anew: bool = False) -> None:
         """Complete the message that enters run r from below (side = -1) or above (side = 1)."""
         run = self._runs[r]
         message = np.zeros_like(run.grid.nodes)
         if 0 <= r + side < len(self._runs):
             source, link = self._runs[r + side], self._gap_links[min(r, r + side)]
-            message += run.log_after if side > 0 else run.log_before
+            message += np.nan if anew else run.log_after if side > 0 else run.log_before
             if (new := np.isnan(message[:, 0])).any():
                 message[new] = link.cross(source.grid, source.leaving(-side), run.grid, side, new)
+            if new.all():
+                self._sources[r, side] = source
         before, after = (run.log_before, message) if side > 0 else (message, run.log_after)
         self._runs[r] = replace(run, log_before=before, log_after=after)
+
+    def _is_stale(self, r: int, side: int) -> bool:
+        """Whether the neighbour on that side has changed since its message was made."""
+        if (r, side) not in self._sources:
+            return False
+        now, then = self._runs[r + side], self._sources[r, side]
+        new, old = (Piecewise.through_logs(run.grid, run.leaving(-side)) for run in (now, then))
+        changes = np.minimum(np.abs(new.on(now.grid) - old.on(now.grid)), 1)
+        return bool(np.vdot(now.masses[0 if side > 0 else -1], changes) > _DRIFT)
 
     def _refine(self, r: int, tolerance: float) -> None:
         for _ in range(MOST_ROUNDS):
