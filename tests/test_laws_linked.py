@@ -184,12 +184,23 @@ def test_a_law_with_too_much_detail_is_refused():
         JointLaw([rough, rough], slide(0.1).links, names=["a", "b"], bounds=(0, 1))
 
 
-def test_many_draws_under_a_bent_link_follow_the_cdf():
+@pytest.mark.parametrize("n", [400_000, 3_000_000])
+def test_many_draws_under_a_bent_link_follow_the_cdf(n):
     law, cuts = bent(), np.linspace(0, 1, 9)
     cdf = law.cdf(np.dstack(np.meshgrid(cuts, cuts, indexing="ij")))
-    expected = 10**6 * np.diff(np.diff(cdf), axis=0)[np.triu_indices(8)]
-    seen = np.histogram2d(*law.rvs(10**6, random_state=0).T, cuts)[0][np.triu_indices(8)]
+    expected = n * np.diff(np.diff(cdf), axis=0)[np.triu_indices(8)]
+    seen = np.histogram2d(*law.rvs(n, random_state=0).T, cuts)[0][np.triu_indices(8)]
     assert stats.chisquare(seen, expected, sum_check=False).pvalue > 1e-3
+
+
+def test_many_draws_are_independent_and_the_same_on_any_number_of_cores(monkeypatch):
+    law = walk(3, gap=0.004)
+    rows = law.rvs(1_200_000, random_state=0)
+    assert len(np.unique(rows[:, 2])) == len(rows)
+    assert stats.kstest(rows[:, 0], "norm").pvalue > 1e-3
+    assert stats.kstest(np.diff(rows).ravel() / 0.004, "expon").pvalue > 1e-3
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    assert (law.rvs(1_200_000, random_state=0) == rows).all()
 
 
 def test_a_pile_of_gaps_after_a_pile_of_values():

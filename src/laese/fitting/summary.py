@@ -198,7 +198,7 @@ def _read_once(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) ->
             return Column.of(few.points[i - first], few.counts)  # the same rows, in less room
         return Column.of(columns[i], counts, onto._columns[i] if onto else None)
 
-    with starting_jobs(threaded=columns[0].size >= _THREADED_ROWS) as start:
+    with starting_jobs(threaded=columns[0].size >= _THREADED_ROWS, spare=1) as start:
         started = [start(pair, i) for i in range(d - 1)]
         tables = [start(column, i) for i in range(d)]
         sketches = tuple(result() for result in started)

@@ -12,7 +12,6 @@ from laese.numerics.links import GapLink
 from laese.numerics.piecewise import Piecewise, horner, misfit
 from laese.numerics.quadrature import (
     LOG_ZERO,
-    NODES,
     TO_RUNNING,
     UNIT_NODES,
     UNIT_WEIGHTS,
@@ -22,7 +21,7 @@ from laese.numerics.quadrature import (
 )
 from laese.numerics.tabulated import Column, TabulatedChain
 
-_ENDS_AND_NODES = (1 - np.cos(np.linspace(0, np.pi, NODES))) / 2
+_ENDS_AND_NODES = (1 - np.cos(np.linspace(0, np.pi, 9))) / 2
 
 
 class OrderedCdf:
@@ -108,7 +107,7 @@ class LinkedCdf:
         """
         first, link = caps[:, 0], self._chain.links[0]
         shares = np.full(len(caps), np.nan)
-        if caps.shape[1] == 2 and len(caps) > 2 * NODES and isinstance(link, GapLink):
+        if caps.shape[1] == 2 and len(caps) > 12 and isinstance(link, GapLink):
             nodes = first.min() + np.ptp(first) * _ENDS_AND_NODES
             tops = link.ruler.moved(nodes[:, None], link.ruler.gap(*caps.T))
             tops[:, caps[:, 1] >= self._chain.grid.edges[-1]] = np.inf
@@ -121,7 +120,7 @@ class LinkedCdf:
             scaled = 2 * (np.append(nodes, first) - nodes[0]) / (np.ptp(first) or 1) - 1
             terms = legendre.legvander(scaled, len(nodes) - 1)
             series = np.linalg.lstsq(terms[: len(nodes)], known)[0]
-            smooth = np.abs(series[-2:]).sum(axis=0) < 2e-8
+            smooth = np.abs(series[-2:]).sum(axis=0) < 1e-7  # the error is a tenth of that
             shares[smooth] = np.einsum("ij,ji->i", terms[len(nodes) :], series)[smooth].clip(0)
             early = first < nodes.mean()
             for half in (~smooth & early, ~smooth & ~early):
@@ -144,7 +143,7 @@ class LinkedCdf:
                 values = table.on(grid)
                 continue
             if isinstance(link := self._chain.links[i - 1], GapLink):
-                cuts.append(link.ruler.moved(grid.edges[-1], link.gap_edges))
+                cuts.append(link.ruler.moved(grid.edges[-1], link.shape.edges))
             message = partial(self._message, i, caps[0], grid, values)
             grid = Grid(np.unique(np.concatenate(cuts).clip(low, high)))
             grid, values = refined(message, grid, partial(self._parts, i))

@@ -75,9 +75,10 @@ class Ruler:
         position = clipped(position, -300, 300)  # far beyond any table, yet finite
         # np.sinh costs four exponentials, and is needed only where their difference loses digits.
         rising = np.exp(position)
-        sinh = np.asarray((rising - 1 / rising) / 2)
-        np.sinh(position, out=sinh, where=np.abs(position) < 0.01)
-        return self.centre + sinh / self.bend
+        twice = np.asarray(rising - 1 / rising)
+        if (near := np.abs(position) < 0.01).any():
+            twice[near] = 2 * np.sinh(position[near])
+        return self.centre + twice * (0.5 / self.bend)
 
     def gap(self, lower: Array, upper: Array) -> Array:
         return self.position(upper) - self.position(lower)

@@ -1,38 +1,57 @@
 """Exact draws from a chain: the last column from its marginal, then each given the next."""
 
+from functools import cached_property
+
 import numpy as np
 
-from laese.numerics.arrays import Array, Indices
+from laese.numerics.arrays import Array, Indices, Mask, clipped
 from laese.numerics.cumulative import Cumulative
 from laese.numerics.links import GapLink
 from laese.numerics.lookup import BLOCK, CHUNK, hastened
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.quadrature import LOG_ZERO, Grid, ceiling
 from laese.numerics.tabulated import Column, TabulatedChain
+from laese.numerics.threads import each_block, one_blas_thread
 
-_GUIDES = 256
+_FINENESS = 3  # very many draws repay boxes that are this much smaller each way
 _MOST_ROUNDS = 5000
 
 
 class Sampler:
+    """The draws depend on the generator and on their number, but not on the machine's threads."""
+
     def __init__(self, coarse: TabulatedChain, detailed: TabulatedChain) -> None:
+        self._coarse, self._detailed = coarse, detailed
         self._last = Cumulative(detailed.columns[-1].grid, detailed.columns[-1].arriving)
-        self._steps = [
-            _GapStep(coarse.columns[i], coarse.columns[i + 1], link)
-            if isinstance(link, GapLink)
-            else _OrderStep(Cumulative(detailed.columns[i].grid, detailed.columns[i].arriving))
-            for i, link in enumerate(coarse.links)
-        ]
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        rows = np.empty((count, len(self._steps) + 1))
-        for first in range(0, count, CHUNK // 4):
-            chunk = rows[first : first + CHUNK // 4]
-            x = hastened(lambda u: self._last.inverse(np.log1p(-u)), rng.random(len(chunk)))
-            chunk[:, -1] = x
-            for i, step in reversed(list(enumerate(self._steps))):
-                chunk[:, i] = x = np.minimum(step.below(x, rng), x)
+        rows, size = np.empty((count, len(self._coarse.columns))), CHUNK // 2
+        steps = self._usual_steps if count <= CHUNK else self._steps(_FINENESS)
+        seeds = rng.integers(2**63, size=count // size + 1) if count > size else [rng]
+
+        def fill(chunk: slice) -> None:
+            own = np.random.default_rng(seeds[chunk.start // size])
+            x = hastened(lambda u: self._last.inverse(np.log1p(-u)), own.random(len(rows[chunk])))
+            rows[chunk, -1] = x
+            for i, step in reversed(list(enumerate(steps))):
+                rows[chunk, i] = x = np.minimum(step.below(x, own), x)
+
+        each_block(fill, count, size)
         return rows
+
+    @cached_property
+    def _usual_steps(self) -> "list[_GapStep | _OrderStep]":
+        return self._steps(1)
+
+    @one_blas_thread()
+    def _steps(self, fineness: int) -> "list[_GapStep | _OrderStep]":
+        coarse, detailed = self._coarse.columns, self._detailed.columns
+        return [
+            _GapStep(coarse[i], coarse[i + 1], link, fineness)
+            if isinstance(link, GapLink)
+            else _OrderStep(Cumulative(detailed[i].grid, detailed[i].arriving))
+            for i, link in enumerate(self._coarse.links)
+        ]
 
 
 class _OrderStep:
@@ -52,21 +71,23 @@ class _GapStep:
 
     Along the ruler, x and the gap add up to y. A box is a panel of x and a piece of the gap, for y
     in one panel. A trial is uniform in the narrower of the two, so that neither a narrow gap nor a
-    narrow peak wastes trials. Where that wastes fewer, a box takes in every x of its piece.
+    narrow peak wastes trials. Where that wastes fewer, a box takes in every x of its piece. A trial
+    that would pass even at the box's floor needs no density.
     """
 
-    def __init__(self, lower: Column, upper: Column, link: GapLink) -> None:
+    def __init__(self, lower: Column, upper: Column, link: GapLink, fineness: int) -> None:
         self._link, self._table = link, lower.held(lower.arriving, 1e-15)
-        self._ys = _flattened(upper.held(upper.log_forward, 1e-15)).split(2)
-        self._gaps = _flattened(link.shape, link.gap_edges)
-        xs = _flattened(self._table)
+        self._ys = _flattened(upper.held(upper.log_forward, 1e-15), fineness).split(2)
+        self._gaps = _flattened(link.shape, fineness, link.gap_edges)
+        xs = _flattened(self._table, fineness)
         self._marks = marks = link.ruler.position(xs.edges)
-        stretch = link.ruler.log_stretch(xs.edges)
-        x_tops = ceiling(self._table.on(xs)) + np.maximum(stretch[:-1], stretch[1:])
 
         pair, panel = self._boxes()
         cell, piece = np.divmod(pair, self._gaps.panels)
-        tops = x_tops[panel] + self._kernel_tops()[cell, piece]
+        floors, tops = np.add(
+            np.take(self._weight_bounds(xs), panel, 1),
+            np.array(self._kernel_bounds())[:, cell, piece],
+        )
         x_spans = np.array([marks[panel], marks[panel + 1]])
         gap_spans = self._gaps.edges[[piece, piece + 1]]
         spreads = self._gaps.widths[piece]
@@ -82,19 +103,22 @@ class _GapStep:
         weights[np.isin(pair, pair[firsts[merged]])] = 0
         whole = firsts[merged]
         weights[whole], tops[whole], widths[whole] = as_one[merged], highest[merged], spreads[whole]
+        floors[whole] = np.minimum.reduceat(floors, firsts)[merged]
         x_spans[:, whole] = marks[[0, -1], None]
 
         by_gap, kept = widths == spreads, weights > 0
         drawn, other = np.where(by_gap, [gap_spans, x_spans], [x_spans, gap_spans])
-        self._rows = np.array([drawn[0], widths, *other, by_gap, tops]).T[kept]
+        self._rows = np.array([drawn[0], widths, *other, by_gap, np.exp(floors - tops), tops]).T[
+            kept
+        ]
         cell, weights = cell[kept], weights[kept]
         totals = np.bincount(cell, weights, self._ys.panels)
         # The boxes of panel c share out the stretch from c to c + 1.
         self._ends = np.cumsum(weights / totals[cell]) + np.cumsum(totals == 0)[cell]
         self._ends[-1] = np.inf
-        self._guide = self._ends.searchsorted(
-            np.arange(_GUIDES * self._ys.panels + 1) / _GUIDES
-        ).astype(np.int32)
+        self._guides = 256 * fineness
+        keys = np.arange(self._guides * self._ys.panels + 1) / self._guides
+        self._guide = self._ends.searchsorted(keys).astype(np.int32)
 
     def _boxes(self) -> tuple[Indices, Indices]:
         """For each box that can be met, its panel of y and piece of the gap, and its panel of x."""
@@ -104,56 +128,65 @@ class _GapStep:
         pair = np.repeat(np.arange(len(first)), counts)
         return pair, np.arange(len(pair)) - (np.cumsum(counts) - counts - first)[pair]
 
-    def _kernel_tops(self) -> Array:
-        """A bound on log k for each panel of y and piece of the gap."""
+    def _weight_bounds(self, xs: Grid) -> tuple[Array, Array]:
+        """A floor and a top for log A p along the ruler, on each panel."""
+        values, ruler = self._table.on(xs), self._link.ruler
+        stretches = ruler.log_stretch(xs.edges)
+        least = ruler.log_stretch(np.clip(ruler.centre, xs.edges[:-1], xs.edges[1:]))
+        return least - ceiling(-values), np.maximum(stretches[:-1], stretches[1:]) + ceiling(values)
+
+    def _kernel_bounds(self) -> tuple[Array, Array]:
+        """A floor and a top for log k, for each panel of y and piece of the gap."""
         levels = self._link.levels.on(self._ys).swapaxes(1, 2)
         changes = self._link.changes.on(self._gaps).swapaxes(1, 2)
         most, least = ceiling(levels), -ceiling(-levels)
         middle = self._link.shape.on(self._gaps) + np.tensordot((most + least) / 2, changes, (1, 1))
         sway = (most - least) / 2 @ np.maximum(ceiling(changes), ceiling(-changes)).T
-        tops: Array = ceiling(middle) + sway
-        return tops
+        return -ceiling(-middle) - sway, ceiling(middle) + sway
 
     def below(self, upper: Array, rng: np.random.Generator) -> Array:
-        ruler, edges = self._link.ruler, self._ys.edges[1:-1]
+        edges = self._ys.edges[1:-1]
         cells = hastened(lambda y: edges.searchsorted(y, "right").astype(float), upper, edges)
-        given = np.array([upper, ruler.position(upper), cells])
-        pieces = ruler.position(self._table.edges)
-        places, waiting = np.empty(len(upper)), np.arange(len(upper))
+        lower, waiting = np.empty(len(upper)), np.arange(len(upper))
+        # A y that is still waiting at the end lies on the edge of its support, and keeps its trial.
         for _ in range(_MOST_ROUNDS):
-            blocks = np.split(given, range(BLOCK, len(waiting), BLOCK), axis=1)
-            trial, log_bar = np.concatenate([self._trial(block, rng) for block in blocks], axis=1)
-            places[waiting] = trial
-            failed = np.flatnonzero(hastened(self._log_weight, trial, pieces) < log_bar)
-            waiting, given = waiting.take(failed), given.take(failed, axis=1)
-            if not len(waiting):
+            failed = []
+            for block in np.split(waiting, range(BLOCK, len(waiting), BLOCK)):
+                lower[block], passed = self._trial(upper.take(block), cells.take(block), rng)
+                failed.append(block.compress(~passed))
+            if not len(waiting := np.concatenate(failed)):
                 break
-        # A y that is still waiting lies on the very end of its support, and keeps its last trial.
-        return ruler.point(places).clip(self._table.edges[0], self._table.edges[-1])
+        return lower
 
-    def _log_weight(self, places: Array) -> Array:
-        x = self._link.ruler.point(places)
-        return self._table(x) + self._link.ruler.log_stretch(x)
-
-    def _trial(self, given: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A place on the ruler for each y, and the log-weight it must reach (inf off its box)."""
-        y, position, cell = given
-        key = cell + rng.random(len(y))
-        box = self._guide.take((key * _GUIDES).astype(np.intp)).astype(np.intp)
+    def _trial(self, y: Array, cells: Array, rng: np.random.Generator) -> tuple[Array, Mask]:
+        """An x for each y, and whether it passes."""
+        ruler, (key, share, bar) = self._link.ruler, rng.random((3, len(y)))
+        key += cells
+        box = self._guide.take((key * self._guides).astype(np.intp)).astype(np.intp)
         box += self._ends.take(box) < key
         late = np.flatnonzero(self._ends.take(box) < key)
         box[late] = self._ends.searchsorted(key[late])
 
-        start, width, least, most, by_gap, top = self._rows.take(box, axis=0).T
-        drawn = start + width * rng.random(len(y))
-        other = position - drawn
-        gaps, places = np.where(by_gap, drawn, other), np.where(by_gap, other, drawn)
-        log_bar = top - rng.standard_exponential(len(y)) - self._link.log_kernel(y, gaps)
-        return places, np.where((other >= least) & (other < most), log_bar, np.inf)
+        start, width, least, most, by_gap, sure, top = self._rows.take(box, axis=0).T
+        drawn = start + width * share
+        other = ruler.position(y) - drawn
+        x = ruler.point(by_gap * other + (1 - by_gap) * drawn)
+        x = clipped(x, self._table.edges[0], self._table.edges[-1])
+        passed = (other >= least) & (other < most)
+
+        doubt = np.flatnonzero(passed & (bar >= sure))
+        gaps = np.where(by_gap[doubt], drawn[doubt], other[doubt])
+        log_weights = self._link.log_kernel(y[doubt], gaps) + self._table(x[doubt]) - top[doubt]
+        passed[doubt] = bar[doubt] < np.exp(log_weights) * ruler.stretch(x[doubt])
+        return x, passed
 
 
-def _flattened(table: Piecewise, edges: Array | None = None) -> Grid:
+def _flattened(table: Piecewise, fineness: int, edges: Array | None = None) -> Grid:
     """The table's pieces, or these finer ones, cut so that a constant bounds it closely on each."""
     grid = Grid(table.edges if edges is None else edges)
-    rises = np.ptp(table.on(grid), axis=1)
-    return grid.split(np.clip(rises / 0.25, 1, 12).astype(np.intp))
+    values = table.on(grid)
+    log_masses = values.max(axis=1) + np.log(grid.widths)
+    parts = np.clip(np.ptp(values, axis=1) / 0.25, 1, 12)
+    return grid.split(
+        (parts * np.where(log_masses > log_masses.max() - 6, fineness, 1)).astype(int)
+    )

@@ -41,20 +41,21 @@ class Start(Protocol):
 
 
 @contextmanager
-def starting_jobs(*, threaded: bool) -> Iterator[Start]:
+def starting_jobs(*, threaded: bool, spare: int = 0) -> Iterator[Start]:
     """Yield `start(job, number)`, which returns a call that waits for `job(number)`.
 
-    Jobs begin in the order of their start, so one may wait for an earlier one.
+    Jobs begin in the order of their start, so one may wait for an earlier one. A `spare` thread
+    beyond the cores keeps them all busy when the jobs are few and long.
     """
     if not threaded:
         yield lambda job, number: cache(partial(job, number))
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    # One more than the cores, since each spends a part of its time waiting for the interpreter.
-    pool = ThreadPoolExecutor(min((os.cpu_count() or 1) + 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(min((os.cpu_count() or 1) + spare, _MOST_THREADS))
     try:
-        yield lambda job, number: pool.submit(job, number).result
+        with one_blas_thread():
+            yield lambda job, number: pool.submit(job, number).result
     finally:
         pool.shutdown(cancel_futures=True)
 
