@@ -11,7 +11,7 @@ import pytest
 from dask.distributed import Client, LocalCluster
 from test_summary import assert_same, draw
 
-from laese import summarize
+from laese import fit, fit_truncated, summarize
 from laese.errors import RowError
 from laese.fitting.chunks import map_reduce
 from laese.fitting.samples import check_sample
@@ -79,15 +79,20 @@ def test_rows_are_never_gathered_silently():
         check_sample(da.from_array(ROWS))
 
 
-def test_a_worker_killed_mid_run_loses_nothing(tmp_path):
+@pytest.fixture
+def deadly(tmp_path):
+    """Makes a Dask array on a cluster of two processes, whose twelfth chunk kills one of them."""
+
     def die_once(block, marker, block_id=None):
         if block_id[0] == 11 and not Path(marker).exists():
             Path(marker).write_text(str(os.getpid()))
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
         return block
 
-    rows, marker = draw("normal", 100_000), tmp_path / "killed"
-    array = da.from_array(rows, chunks=(5000, 2)).map_blocks(die_once, str(marker), meta=rows[:0])
+    def spread(rows):
+        return da.from_array(rows, (5000, -1)).map_blocks(die_once, str(marker), meta=rows[:0])
+
+    marker = tmp_path / "killed"
     cluster = LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -97,6 +102,19 @@ def test_a_worker_killed_mid_run_loses_nothing(tmp_path):
         local_directory=str(tmp_path),
     )
     with cluster, Client(cluster):
-        summary = summarize(array)
+        yield spread
     assert int(marker.read_text()) != os.getpid()
-    assert_same(summary, summarize(rows))
+
+
+def test_a_fit_loses_nothing_to_a_worker_killed_mid_run(deadly):
+    rows = draw("normal", 100_000)
+    model = fit(deadly(rows))
+    assert model.diagnostics.n == len(rows)
+    assert model.logpdf(rows[:999]) == pytest.approx(fit(rows).logpdf(rows[:999]), abs=1e-6)
+
+
+def test_a_truncated_fit_loses_nothing_to_a_worker_killed_mid_run(deadly):
+    rows = np.exp(draw("normal", 100_000) / 2)
+    spread, whole = (fit_truncated(x[:, 1], window=(x[:, 0], None)) for x in (deadly(rows), rows))
+    assert spread.sample.n == len(rows)
+    assert spread.logpdf(rows[:999, 1]) == pytest.approx(whole.logpdf(rows[:999, 1]), abs=1e-6)

@@ -10,6 +10,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import laese
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAYERS = ["numerics", "laws", "fitting", "truncation", "display", "study", "cli"]
@@ -45,6 +47,12 @@ def test_a_layer_imports_no_later_one_when_it_loads(layer):
 
 
 def test_importing_the_package_loads_no_heavy_library():
-    program = "import sys, laese; print(*sys.modules)"
+    program = "import sys; from laese import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"dask", "matplotlib", "pandas", "polars", "scipy", "sklearn"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", laese.__all__)
+def test_any_public_name_may_be_the_first_that_is_used(name):
+    subprocess.run([sys.executable, "-c", f"import laese; laese.{name}"], check=True)
+    assert name in dir(laese)

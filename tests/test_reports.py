@@ -113,7 +113,9 @@ def test_many_rows_make_no_large_page(path):
     rows = model.rvs(500_000, 0)
     rows[:100_000, 1] = rows[:100_000, 0]
     model.report(path, rows)
-    assert "rows compared with the law 500,000 ties between neighbours about 100,000" in words(path)
+    assert "rows compared with the law 500,000 ties between neighbours about 20 in 100" in words(
+        path
+    )
     assert path.stat().st_size < 400_000
     delays(n=50_000).report(path)
     assert path.stat().st_size < 400_000

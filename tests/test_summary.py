@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from laese import fit, summarize
 from laese.fitting import tables
 from laese.fitting.cells import tally
-from laese.fitting.grids import Budget, Grid
+from laese.fitting.grids import BitGrid, Budget
 from laese.fitting.tables import Plan, tabulate
 
 LAWS = {
@@ -177,9 +177,9 @@ def test_slots_agree_with_sorting_when_the_pilot_misleads(name, k, monkeypatch):
 
 def test_a_grid_is_the_finest_within_its_budget():
     x = np.random.default_rng(0).uniform(100, 200, 5000)
-    widths = Grid.fitted(x, Budget(linear=1000, relative=2)).widths(x)
+    widths = BitGrid.fitted(x, Budget(linear=1000, relative=2)).widths(x)
     assert set(widths) == {1 / 8}  # 800 cells, where 1/16 would take 1600
-    widths = Grid.fitted(x, Budget(linear=1, relative=80)).widths(x)
+    widths = BitGrid.fitted(x, Budget(linear=1, relative=80)).widths(x)
     assert (widths == np.where(x < 128, 1, 2)).all()  # 28 + 36 cells
 
 

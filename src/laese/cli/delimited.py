@@ -19,7 +19,7 @@ from laese.cli.tables import Chunk, Format, Marks, Table, chunk_of, layout_of
 
 MAX_LINE_BYTES = 1 << 22
 HEAD_BYTES = 1 << 16
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 23
 _LEAST_HEAD_LINES = 30
 _HIGH_BYTES = bytes(range(128, 256))
 

@@ -20,7 +20,6 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from laese.cli import fit, options, sample, score, study, truncated
 from laese.cli.output import show
 from laese.version import __version__
 
@@ -35,7 +34,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code: 0, 1 for bad input, or 2 for bad options."""
-    atexit.register(gc.freeze)  # collecting the modules at exit takes a sixth of a small run
+    # Searching the modules for garbage, as they load and at exit, takes a quarter of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
@@ -56,6 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    from laese.cli import fit, options, sample, score, study, truncated
+
     parser = _Parser(prog="laese", **options.described(__doc__))
     parser.add_argument("--version", action="version", version=f"laese {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

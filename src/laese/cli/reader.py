@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from laese.cli.fields import Field, FieldMaker
 from laese.cli.output import progress
-from laese.cli.sources import Origin, Part, Source
+from laese.cli.sources import Origin, Part, Source, read_ahead
 from laese.errors import RowError
 from laese.numerics.arrays import Array, Indices, Mask
 
@@ -62,7 +61,7 @@ class Reader:
         After a fault the reading goes on, so that its count is that of the whole source.
         """
         faults: list[tuple[RowError, str]] = []
-        for batch in _read_ahead(_merged(self._batches(fields))):
+        for batch in read_ahead(_merged(self._batches(fields))):
             try:
                 result = work(batch)
             except RowError as error:
@@ -170,16 +169,6 @@ def _merged(batches: Iterator[Batch]) -> Iterator[Batch]:
         held.append(batch)
     if held:
         yield release()
-
-
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Each batch, while a thread reads the next."""
-    with ThreadPoolExecutor(1) as pool:
-        batch = next(batches, None)
-        while batch:
-            coming = pool.submit(next, batches, None)
-            yield batch
-            batch = coming.result()
 
 
 def _rows(count: int, sort: str = "") -> str:

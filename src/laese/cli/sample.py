@@ -16,7 +16,6 @@ import laese
 from laese.cli import options
 from laese.cli.expressions import constant, find_column, no_such_column, split_list
 from laese.cli.output import destination, progress, write_csv
-from laese.truncation.law import LatentLaw
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -35,6 +34,8 @@ def add_command(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from laese.truncation.law import LatentLaw
+
     options.check_outputs({args.output} - {"-"}, [args.model])
     model = laese.load(args.model)
     are_dates = False

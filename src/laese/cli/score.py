@@ -25,7 +25,6 @@ from laese.cli.output import as_cell, destination, show, show_json, write_csv
 from laese.fitting.samples import check_counts
 from laese.numerics.arrays import Array
 from laese.truncation.axis import Axis
-from laese.truncation.law import LatentLaw
 
 if TYPE_CHECKING:
     from laese.cli.fields import Field
@@ -81,6 +80,8 @@ def add_command(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from laese.truncation.law import LatentLaw
+
     model = laese.load(args.model)
     names = [model.name] if isinstance(model, LatentLaw) else list(model.names)
     axis = model.sample.axis if isinstance(model, LatentLaw) else None

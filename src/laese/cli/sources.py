@@ -5,9 +5,11 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
@@ -19,6 +21,8 @@ from laese.cli.layout import footer_length
 from laese.cli.spellings import is_value
 from laese.cli.tables import Chunk, Format, Table
 from laese.numerics.arrays import Mask
+
+T = TypeVar("T")
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 _FOOTER_ROWS = 10
@@ -79,7 +83,7 @@ class Source:
                 self.notes += [f"{name}: {note}" if name else note for note in table.layout.notes]
                 plain = [c for n, c in columns.items() if n not in as_text and c.is_plain]
                 marks = {column.index: column.mark for column in plain}
-                rest = table.rest({column.index for column in columns.values()}, marks)
+                rest = read_ahead(table.rest({column.index for column in columns.values()}, marks))
                 following: Chunk | None = table.head
                 while chunk := following:
                     following = next(rest, None)
@@ -130,6 +134,15 @@ class Source:
                 f"The footer, from {table.row_word} {chunk.lines[end]} on, was skipped."
             )
         return replace(chunk, cells=chunk.cells[:end], lines=chunk.lines[:end])
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Each item, while a thread makes the next."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while item := coming.result():
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def open_table(path: Path, form: Format) -> Table:

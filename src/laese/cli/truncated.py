@@ -28,12 +28,12 @@ from laese.cli.output import show, show_json
 from laese.errors import RowError
 from laese.numerics.arrays import Array
 from laese.truncation.axis import Axis
-from laese.truncation.law import LatentLaw
 
 if TYPE_CHECKING:
     from laese.cli.fields import Field
     from laese.cli.reader import Batch, Reader
     from laese.cli.sources import Part
+    from laese.truncation.law import LatentLaw
 
 _OPEN_HINT = " If an empty limit means no limit, give --empty-is-open."
 

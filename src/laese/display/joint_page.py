@@ -70,10 +70,10 @@ def _condition(model: JointLaw) -> str:
 def _ties(summary: Summary) -> str:
     """How often a column equals the next, as text. A large summary holds a sample of its pairs."""
     pairs = [summary.pair(i) for i in range(summary.d - 1)]
-    ties = summary.n * sum(np.average(p.lower == p.upper, weights=p.counts) for p in pairs)
+    share = sum(np.average(p.lower == p.upper, weights=p.counts) for p in pairs)
     if all(pair.exact for pair in pairs):
-        return f"{ties:,.0f}"
-    return f"about {float(f'{ties:.2g}'):,.0f}"
+        return f"{summary.n * share:,.0f}"
+    return f"about {float(f'{100 * share:.2g}'):g} in 100 rows"
 
 
 def _figures(law: Univariate) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Pairs:
     exact: bool
 
 
-class End(NamedTuple):
+class Extreme(NamedTuple):
     """The least or greatest value of a column, and how many rows hold it."""
 
     value: float
@@ -56,26 +56,28 @@ class End(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ColumnTable:
     """A column's table, with its least and greatest value apart. Columns add."""
 
     table: Table
-    least: End
-    greatest: End
+    least: Extreme
+    greatest: Extreme
 
     @classmethod
-    def of(cls, values: Array, counts: Array | None, onto: "Column | None" = None) -> "Column":
+    def of(
+        cls, values: Array, counts: Array | None, onto: "ColumnTable | None" = None
+    ) -> "ColumnTable":
         """From finite `values` (n,) and positive `counts` (n,) or None, and the rows of `onto`."""
-        least = onto.least if onto else End(np.inf, 0.0)
-        greatest = onto.greatest if onto else End(-np.inf, 0.0)
+        least = onto.least if onto else Extreme(np.inf, 0.0)
+        greatest = onto.greatest if onto else Extreme(-np.inf, 0.0)
 
         def note_ends(block: Block) -> Block:
             nonlocal least, greatest
             (points,), weights = block
 
-            def end(value: float) -> End:
+            def end(value: float) -> Extreme:
                 held = points == value
-                return End(
+                return Extreme(
                     value, float(np.count_nonzero(held) if counts is None else weights[held].sum())
                 )
 
@@ -88,9 +90,11 @@ class Column:
         table = tabulate([values], counts, COLUMN_PLAN, note_ends, onto.table if onto else None)
         return cls(table, least, greatest)
 
-    def __add__(self, other: "Column") -> "Column":
+    def __add__(self, other: "ColumnTable") -> "ColumnTable":
         least = _outer(min, self.least, other.least)
-        return Column(self.table + other.table, least, _outer(max, self.greatest, other.greatest))
+        return ColumnTable(
+            self.table + other.table, least, _outer(max, self.greatest, other.greatest)
+        )
 
     def tally(self, resolution: Step) -> Tally:
         """The tally, with the rounding step detected if `resolution` is "auto"."""
@@ -120,13 +124,13 @@ def tally(values: ArrayLike, counts: ArrayLike | None = None, resolution: Step =
     """
     column = np.asarray(values, dtype=np.float64)
     if counts is None:
-        return Column.of(column, None).tally(resolution)
+        return ColumnTable.of(column, None).tally(resolution)
     weights = np.asarray(counts, dtype=np.float64)
-    return Column.of(column[weights > 0], weights[weights > 0]).tally(resolution)
+    return ColumnTable.of(column[weights > 0], weights[weights > 0]).tally(resolution)
 
 
-def _outer(pick: Callable[[End, End], End], a: End, b: End) -> End:
-    return End(a.value, a.rows + b.rows) if a.value == b.value else pick(a, b)
+def _outer(pick: Callable[[Extreme, Extreme], Extreme], a: Extreme, b: Extreme) -> Extreme:
+    return Extreme(a.value, a.rows + b.rows) if a.value == b.value else pick(a, b)
 
 
 def _step_in_cells(centroids: Array, counts: Array, widths: Array) -> float:

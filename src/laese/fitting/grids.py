@@ -25,7 +25,7 @@ class Budget(NamedTuple):
     relative: int
 
 
-class Grid(NamedTuple):
+class BitGrid(NamedTuple):
     """At each place the finer of two grids: one of equal widths and one of equal ratios.
 
     The first resolves a narrow peak far from zero; the second, a long tail or a crowd at zero.
@@ -35,12 +35,12 @@ class Grid(NamedTuple):
     linear: int
     relative: int
 
-    def join(self, other: "Grid") -> "Grid":
+    def join(self, other: "BitGrid") -> "BitGrid":
         """The finest grid that is no finer than either."""
-        return Grid(max(self.linear, other.linear), max(self.relative, other.relative))
+        return BitGrid(max(self.linear, other.linear), max(self.relative, other.relative))
 
     @classmethod
-    def fitted(cls, values: Array, budget: Budget) -> "Grid":
+    def fitted(cls, values: Array, budget: Budget) -> "BitGrid":
         """The finest grid on which `values` keep within `budget`.
 
         More values never give a finer grid, and one value from each cell of a grid that is no

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from laese.fitting.cells import Column, Pairs
+from laese.fitting.cells import ColumnTable, Pairs
 from laese.fitting.samples import TIE
 from laese.fitting.sketches import Quota, Sketch
 from laese.numerics.arrays import Array, Indices
@@ -27,7 +27,7 @@ def pair_quota(d: int) -> Quota:
     return Quota(size, smallest=size // 8, largest=size // 32)
 
 
-def pairs(sketch: Sketch, below: Column, above: Column) -> Pairs:
+def pairs(sketch: Sketch, below: ColumnTable, above: ColumnTable) -> Pairs:
     """The pairs in a sketch of these two columns."""
     (lower, upper), counts = (
         (sketch.points, sketch.counts) if sketch.exact else _weighted(sketch, below, above)
@@ -42,7 +42,7 @@ def pairs(sketch: Sketch, below: Column, above: Column) -> Pairs:
 class _Margin:
     """A column, the cell of each sampled row, and the count `left` to those rows in each cell."""
 
-    column: Column
+    column: ColumnTable
     cells: Indices
     left: Array
 
@@ -61,7 +61,7 @@ class _Margin:
         return values, table.widths(values)
 
 
-def _weighted(sketch: Sketch, *columns: Column) -> tuple[Array, Array]:
+def _weighted(sketch: Sketch, *columns: ColumnTable) -> tuple[Array, Array]:
     points, counts, known = sketch.points, sketch.counts.copy(), sketch.extreme
     tables = [column.table for column in columns]
     places = [table.places(values) for table, values in zip(tables, points, strict=True)]

@@ -56,13 +56,13 @@ class Sketch:
         """
         sketch = onto or cls(quota, np.empty((len(columns), 0)), np.empty(0))
         waiting: list[Block] = []
-        slots, rows = None, 0
+        slots, rows = sketch._slots() if sketch.exact else None, 0
         # In a sorted file, taken in order, every row would be the largest so far.
         for points, weights in map(watch, blocks(columns, counts, scattered=True)):
             if rows > quota.hashed:
                 sketch = sketch._joined(waiting, slots)
                 repeated = sketch.exact or sketch.counts.mean() > 2 * weights.mean()
-                slots = Slots(sketch.points, sketch.counts, ()) if repeated else None
+                slots = sketch._slots() if repeated else None
                 waiting, rows = [], 0
             if not sketch.exact:
                 points, weights = _taken(points, weights, sketch._admits(points).nonzero()[0])
@@ -87,6 +87,9 @@ class Sketch:
     def __add__(self, other: "Sketch") -> "Sketch":
         joined = self._joined([(other.points, other.counts)], None)
         return Sketch(self.quota, joined.points, joined.counts, joined.exact and other.exact)
+
+    def _slots(self) -> Slots | None:
+        return Slots(self.points, self.counts, ()) if self.counts.size else None
 
     def _joined(self, parts: list[Block], slots: Slots | None) -> "Sketch":
         parts = [(self.points, self.counts), *parts, *([slots.contents()] if slots else [])]

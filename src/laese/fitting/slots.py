@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from laese.fitting.grids import Bits, Grid, top_bits
+from laese.fitting.grids import BitGrid, Bits, top_bits
 from laese.numerics.arrays import Array, Indices, Mask
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -35,7 +35,7 @@ class Slots:
     With `grids` there is a slot a cell. Without, there is a slot a distinct row.
     """
 
-    def __init__(self, known: Array, counts: Array, grids: Sequence[Grid]) -> None:
+    def __init__(self, known: Array, counts: Array, grids: Sequence[BitGrid]) -> None:
         self.grids = grids
         self.index = _Runs.of(known, counts, grids) or _Hashed(known, counts, grids)
         # The counts, then each column's offsets. The last slot takes the rows that have none.
@@ -64,7 +64,7 @@ class Slots:
 class _Hashed:
     """Slots for the known cells, found by their fingerprints. This suits any data."""
 
-    def __init__(self, known: Array, counts: Array, grids: Sequence[Grid]) -> None:
+    def __init__(self, known: Array, counts: Array, grids: Sequence[BitGrid]) -> None:
         self.grids, self.size = grids, counts.size
         self.known = self._split(known.take(np.argsort(counts), axis=1))[0]
         self.marks = fingerprints(self.known)
@@ -83,7 +83,7 @@ class _Hashed:
     def _split(self, points: Array) -> tuple[Array, Sequence[Indices]]:
         if not self.grids:
             return points, ()
-        edges, offsets = zip(*map(Grid.split, self.grids, points), strict=True)
+        edges, offsets = zip(*map(BitGrid.split, self.grids, points), strict=True)
         return np.array(edges), offsets
 
 
@@ -93,7 +93,7 @@ class _Runs:
     This is faster, if the runs are short.
     """
 
-    def __init__(self, grid: Grid, firsts: Bits, lengths: Indices) -> None:
+    def __init__(self, grid: BitGrid, firsts: Bits, lengths: Indices) -> None:
         self.lost, self.size = grid.lost_bits(), int(lengths.sum())
         tops, starts = top_bits(firsts), (lengths.cumsum() - lengths).astype(np.uint64)
         self.bases = np.zeros_like(self.lost)
@@ -102,7 +102,7 @@ class _Runs:
         self.known = np.arange(self.size, dtype=np.uint64) - self.bases[tops] << self.lost[tops]
 
     @classmethod
-    def of(cls, known: Array, counts: Array, grids: Sequence[Grid]) -> "_Runs | None":
+    def of(cls, known: Array, counts: Array, grids: Sequence[BitGrid]) -> "_Runs | None":
         if len(grids) != 1:
             return None
         ranks = counts.cumsum()  # a table of one column is in order

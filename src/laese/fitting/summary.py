@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from laese.fitting.cells import Column, Pairs, Step, Tally
+from laese.fitting.cells import ColumnTable, Pairs, Step, Tally
 from laese.fitting.chunks import is_dask, map_reduce
 from laese.fitting.pairs import pair_quota, pairs
 from laese.fitting.samples import Sample, Suspect, read_chunk, refuse_degenerate, require_sound
@@ -30,7 +30,7 @@ class Summary:
     names: tuple[str, ...]
     bounds: tuple[float, float]
     resolution: tuple[Step, ...]
-    _columns: tuple[Column, ...]
+    _columns: tuple[ColumnTable, ...]
     _pairs: tuple[Sketch, ...]
     _sketch: Sketch | None
 
@@ -101,7 +101,7 @@ class Summary:
 
     @cached_property
     def _tallies(self) -> tuple[Tally, ...]:
-        tallies = list(map(Column.tally, self._columns, self.resolution))
+        tallies = list(map(ColumnTable.tally, self._columns, self.resolution))
         # A column with too few values to show its rounding takes that of the others, if it fits.
         step = min((tally.resolution for tally in tallies if tally.resolution), default=0.0)
         for i, tally in enumerate(tallies):
@@ -192,11 +192,11 @@ def _read_once(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) ->
         before = onto._pairs[i] if onto else None
         return Sketch.of(columns[i : i + 2], counts, pair_quota(d), before, watch)
 
-    def column(i: int) -> Column:
+    def column(i: int) -> ColumnTable:
         first = max(i - 1, 0)
         if d > 1 and has_repeats(columns[first : first + 2]) and (few := started[first]()).exact:
-            return Column.of(few.points[i - first], few.counts)  # the same rows, in less room
-        return Column.of(columns[i], counts, onto._columns[i] if onto else None)
+            return ColumnTable.of(few.points[i - first], few.counts)  # the same rows, in less room
+        return ColumnTable.of(columns[i], counts, onto._columns[i] if onto else None)
 
     with starting_jobs(threaded=columns[0].size >= _THREADED_ROWS, spare=1) as start:
         started = [start(pair, i) for i in range(d - 1)]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from laese.fitting.grids import Budget, Grid
+from laese.fitting.grids import BitGrid, Budget
 from laese.fitting.slots import Slots, fingerprints
 from laese.numerics.arrays import Array, Indices
 
@@ -49,7 +49,7 @@ class Table:
     plan: Plan
     points: Array
     counts: Array
-    grids: tuple[Grid, ...] = ()
+    grids: tuple[BitGrid, ...] = ()
 
     @property
     def exact(self) -> bool:
@@ -166,10 +166,10 @@ def _pool(parts: Sequence[Table]) -> Table:
         if counts.size <= plan.exact:
             return Table(plan, points, counts)
 
-    grids = tuple(map(Grid.fitted, points, plan.budgets))
+    grids = tuple(map(BitGrid.fitted, points, plan.budgets))
     for part in parts:
-        grids = grids if part.exact else tuple(map(Grid.join, grids, part.grids))
-    edges, offsets = zip(*map(Grid.split, grids, points), strict=True)
+        grids = grids if part.exact else tuple(map(BitGrid.join, grids, part.grids))
+    edges, offsets = zip(*map(BitGrid.split, grids, points), strict=True)
     cells, (counts, *sums) = _summed(np.array(edges), [counts, *(o * counts for o in offsets)])
-    centroids = [*map(Grid.shifted, grids, cells, np.divide(sums, counts))]
+    centroids = [*map(BitGrid.shifted, grids, cells, np.divide(sums, counts))]
     return Table(plan, np.array(centroids), counts, grids)

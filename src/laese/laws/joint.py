@@ -146,7 +146,8 @@ class JointLaw:
 
         It takes microseconds a point for the product form, and milliseconds a link otherwise.
         """
-        return self._pointwise(self._cdf, x, BLOCK if self.links else CHUNK)
+        is_swept = self.links and not self.chain.linked  # the others gain by sharing their work
+        return self._pointwise(self._cdf, x, BLOCK if is_swept else CHUNK)
 
     def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
         """Exact draws, of shape (*size, d), each in order."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from laese.fitting.cells import Step, tally
-from laese.fitting.grids import Grid
+from laese.fitting.grids import BitGrid
 from laese.fitting.samples import refuse_degenerate, spread
 from laese.numerics.arrays import Array, Mask
 from laese.truncation.axis import Axis
@@ -256,5 +256,5 @@ def _aligned_spans(parts: list[Spans], step: float) -> tuple[Spans, ...]:
 def _cell_corners(summary: TruncatedSummary) -> Array:
     """The rows' cells on one grid for all four columns, so that their order is that of the rows."""
     grids = summary.rows.grids or ()
-    coarsest = reduce(Grid.join, grids)
+    coarsest = reduce(BitGrid.join, grids)
     return coarsest.split(summary.rows.points)[0]

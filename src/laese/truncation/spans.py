@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from laese.fitting.cells import COLUMN_PLAN, Column
+from laese.fitting.cells import COLUMN_PLAN, ColumnTable
 from laese.fitting.grids import Budget
 from laese.fitting.samples import spread
 from laese.fitting.tables import Plan, Table, distinct, tabulate
@@ -87,7 +87,7 @@ class Parts:
 class SpanTables:
     """Spans in bounded memory: points, those open above, those open below, and the rest."""
 
-    points: Column
+    points: ColumnTable
     tables: tuple[Table, ...]
 
     @classmethod
@@ -102,7 +102,9 @@ class SpanTables:
             table(below & ~above, COLUMN_PLAN, spans.last),
             table(~(exact | above | below), _PAIR_PLAN, spans.first, spans.last),
         )
-        return cls(Column.of(spans.first.compress(exact), spans.counts.compress(exact)), tables)
+        return cls(
+            ColumnTable.of(spans.first.compress(exact), spans.counts.compress(exact)), tables
+        )
 
     def __add__(self, other: Self) -> Self:
         tables = tuple(a + b for a, b in zip(self.tables, other.tables, strict=True))
