@@ -10,6 +10,7 @@ The peers come with the `bench` extra, but for `mixture` and `ssden`, which are 
 """
 
 import argparse
+import inspect
 import os
 import time
 import warnings
@@ -20,6 +21,7 @@ from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import matplotlib.pyplot as plt
 import numpy as np
 import speed_inputs as inputs
 import speed_timing as timing
@@ -37,7 +39,19 @@ BOUNDS = ("--bounds", "0,1")
 SMALL_FIT = """
 import timeit, numpy, laese
 x = numpy.load("rows.npy")
-print(min(timeit.repeat(lambda: laese.fit(x, bounds=(0, 1)), number=1, repeat=5)))
+print(min(timeit.repeat(lambda: laese.{}, number=1, repeat=5)))
+"""
+NUMBA_START = """
+import time, numpy
+start = time.perf_counter()
+import numba
+
+@numba.njit(cache=True)
+def first(x):
+    return x[0]
+
+first(numpy.ones(1))
+print(time.perf_counter() - start)
 """
 
 
@@ -101,11 +115,14 @@ def linked(top):
 
 
 def large(top):
-    """Fits of many pairs. Memory is the peak resident size over that of loading the rows."""
-    load = "import laese, numpy; x = numpy.load('rows.npy')"
+    """Fits of many pairs. Memory is the peak resident size over that of loading the rows.
+
+    The last row shows why the pass is not compiled: Numba takes longer to load a cached kernel.
+    """
+    load = "import numpy; from laese import fit; x = numpy.load('rows.npy')"
 
     def beyond_input():
-        whole = timing.peak_megabytes("-c", f"{load}; laese.fit(x, bounds=(0, 1))")
+        whole = timing.peak_megabytes("-c", f"{load}; fit(x, bounds=(0, 1))")
         return whole - timing.peak_megabytes("-c", load)
 
     for form in FORMS:
@@ -115,6 +132,11 @@ def large(top):
         yield from versus("`fit`", label, clock(fit, x), histogram, kernel)
         np.save("rows.npy", x)
         yield Row("`fit`, memory", label, attempt(beyond_input), "limit", 100, 1, "MB")
+    Path("start.py").write_text(NUMBA_START)
+    attempt(partial(python, "start.py"))  # which fills the cache
+    ours = clock(laese.summarize, rows("product form", top))
+    peer = "Numba's start-up", lambda: float(python("start.py")), None
+    yield from versus("`summarize`", sized("product form", top), ours, peer)
 
 
 def evaluation(top):
@@ -166,8 +188,8 @@ def truncated(top):
         label = sized(f"{kind}, geometric mean of {len(times)} laws", 1000)
         yield Row("`fit_truncated`", label, ours, "SurPyval's spline", theirs, 1 / 10)
     n = top // 10
-    fewer = inputs.truncated("left", n // 100)  # all the rows would take it minutes
-    spline = "SurPyval's spline on only a hundredth", clock(surpyval_spline, fewer), 1 / 10
+    fewer = inputs.truncated("left", n // 20)  # all the rows would take it minutes
+    spline = "SurPyval's spline on only a twentieth", clock(surpyval_spline, fewer), 1 / 10
     for label, rounding, more in [
         ("left, censored", None, [spline]),
         ("left, censored, rounded", "none", []),
@@ -210,11 +232,15 @@ def others(top):
         "save": methodcaller("save", "law.json"),
         "load": lambda law: laese.load("law.json"),
         "report": methodcaller("report", "page.html"),
+        "plot": lambda law: (law.plot(), plt.close("all")),
+        "rvs": lambda law: (law.given(high=8) if hasattr(law, "given") else law).rvs(100),
     }
     joint = {name: methodcaller(name) for name in ("mean", "cov", "entropy")} | {
         "kl": methodcaller("kl", reference),
         "conditional": lambda law: law.conditional({0: 0.4}).median(),
         "marginal(0).band": lambda law: law.marginal(0).band("pdf", grid),
+        "marginal(0).to_scipy": lambda law: law.marginal(0).to_scipy().cdf(grid),
+        "to_openturns": lambda law: law.to_openturns().getSample(100),
     }
     factor = {"factor(0).band": lambda law: law.factor(0).band("pdf", grid)}
     latent = {name: methodcaller(name, ages) for name in ("cdf", "pdf", "hazard")} | {
@@ -242,6 +268,12 @@ def others(top):
         ("Aggregate", sized("product form", many), clock(fit, chunk, method=laese.Aggregate())),
         ("from_factors", "betas", clock(laese.from_factors, betas)),
         ("from_marginals", "betas", clock(laese.from_marginals, betas)),
+        (
+            "fit",
+            sized("a Dask array of ten chunks", top),
+            clock(inputs.fit_in_dask, rows("product form", top)),
+        ),
+        ("OrderedDensityEstimator.fit", sized("product form", 1000), clock(inputs.estimate, x)),
         ("summarize", sized("product form", many), clock(laese.summarize, chunk)),
         ("Summary + Summary", sized("product form", many), clock(sum, [summary, summary])),
         ("summarize_truncated", sized("left, censored", many), clock(summarize_truncated, value)),
@@ -277,21 +309,26 @@ def commands(top):
         (many, f"truncated large-late.csv {late}"),
     ]:
         yield from versus(f"`laese {line}`", f"n = {n:,}", command(*line.split()))
+    yield from versus("`laese study`", "2 repeats", command("study", "--repeats", "2"))
 
 
 def threads(top):
     """BLAS on all cores and on one, in separate processes. The target allows a tenth for noise."""
 
-    def on(count):
+    def on(count, call):
         names = "OMP", "OPENBLAS", "MKL"
         environment = {f"{name}_NUM_THREADS": str(count) for name in names}
-        return lambda: float(python("-c", SMALL_FIT, **environment))
+        return lambda: float(python("-c", SMALL_FIT.format(call), **environment))
 
     cores = os.cpu_count()
-    for form in FORMS[:2]:
+    for form, call in [
+        ("product form", "fit(x, bounds=(0, 1))"),
+        ("linked", "fit(x, bounds=(0, 1))"),
+        ("product form", "fit_truncated(x[:, 0], window=(None, x[:, 1]))"),
+    ]:
         np.save("rows.npy", rows(form, 1000))
-        peer = "one thread", on(1), 1.1
-        yield from versus(f"`fit`, {cores} threads", sized(form, 1000), on(cores), peer)
+        name, peer = call.partition("(")[0], ("one thread", on(1, call), 1.1)
+        yield from versus(f"`{name}`, {cores} threads", sized(form, 1000), on(cores, call), peer)
 
 
 def huge(top):
@@ -325,6 +362,7 @@ def main():
         parser.error(f"no group {', '.join(unknown)}; choose from {', '.join(groups)}")
     chosen = [groups[name] for name in args.groups] + [huge] * args.huge or USUAL
     inputs.import_peers()
+    plt.switch_backend("agg")
     warnings.simplefilter("ignore")  # the peers have many
 
     print(timing.machine(), timing.METHOD, sep="\n\n")
@@ -332,7 +370,7 @@ def main():
         print("\nSizes are reduced. The targets were set for the full ones.")
     verdicts, start = [], time.perf_counter()
     for group in chosen:
-        print(f"\n### {group.__name__.capitalize()}\n\n{group.__doc__}\n")
+        print(f"\n### {group.__name__.capitalize()}\n\n{inspect.getdoc(group)}\n")
         with TemporaryDirectory() as folder, chdir(folder):
             verdicts += timing.print_table(group(int(args.largest)))
     counts = [f"{count} {verdict}" for verdict, count in Counter(verdicts).items() if verdict]

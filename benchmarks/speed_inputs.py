@@ -13,6 +13,8 @@ from scipy import stats
 from speed_timing import Skipped, attempt
 from truncated_laws import FRESH_LAWS, draw
 
+import laese
+
 YARDSTICK = Path(__file__).resolve().parents[2] / "shared" / "yardstick"
 SEED = 271_828
 FORMS = ("product form", "linked", "rounded")
@@ -117,6 +119,18 @@ def fft_kde(x):
     from KDEpy import FFTKDE
 
     FFTKDE(bw=0.02).fit(x).evaluate()
+
+
+def fit_in_dask(x):
+    import dask.array as da
+
+    laese.fit(da.from_array(x, (len(x) // 10, -1), name=False), bounds=(0, 1))
+
+
+def estimate(x):
+    from laese.sklearn import OrderedDensityEstimator
+
+    OrderedDensityEstimator(bounds=(0, 1)).fit(x)
 
 
 def beta_marginals():
