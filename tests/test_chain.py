@@ -2,10 +2,13 @@ from math import lgamma
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from laese.numerics.chain import Chain
 from laese.numerics.links import GapLink, Ruler
+from laese.numerics.lookup import GuidedSearch
 from laese.numerics.newton import Prior, maximise
 from laese.numerics.piecewise import Piecewise
 from laese.numerics.product import Design, ProductLikelihood
@@ -97,3 +100,14 @@ def test_a_gap_link_matches_a_double_integral(ruler):
     truth = integrate.dblquad(density, 0, 1, 0, lambda y: y, epsabs=1e-12)[0]
     assert chain.psi == pytest.approx(np.log(truth), abs=1e-9)
     np.testing.assert_allclose([column.psi for column in chain.columns], np.log(truth), atol=1e-9)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.floats(-1e9, 1e9) | st.floats(1, 1 + 1e-13), max_size=60),
+    st.lists(st.floats(-1e12, 1e12)),
+)
+def test_a_guided_search_is_a_plain_one(edges, x):
+    edges = np.sort(edges)
+    x = np.concatenate([x, edges, np.nextafter(edges, -np.inf)])
+    assert GuidedSearch(edges)(x).tolist() == edges.searchsorted(x, "right").tolist()

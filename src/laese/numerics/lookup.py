@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from laese.numerics.arrays import Array, Indices
+from laese.numerics.arrays import Array, Indices, clipped
 
 BLOCK = 40_000  # points at a time: few enough for the cache, and enough for threads not to queue
 CHUNK = 1_000_000  # points that share their tables and a thread
@@ -47,6 +47,26 @@ def hastened(
     missed = np.flatnonzero(np.isnan(values))
     values[missed] = hastened(function, x[missed], edges, trims[1:])
     return values
+
+
+class GuidedSearch:
+    """`edges.searchsorted(x, "right")` for finite x, from a first guess that is mostly right."""
+
+    def __init__(self, edges: Array) -> None:
+        self._edges, self._size = np.append(edges, np.inf), 6 * len(edges)
+        low, high = np.quantile(edges, [0.02, 0.98]) if len(edges) else np.zeros(2)
+        self._low, self._scale = float(low), self._size / float(high - low or 1)
+        # Each guess is for half a cell earlier, so that rounding cannot make it too high.
+        starts = self._low + np.arange(-0.5, self._size) / (self._scale or 1)
+        self._guesses = edges.searchsorted(np.append(-np.inf, starts[1:]), "right")
+
+    def __call__(self, x: Array) -> Indices:
+        cells = clipped((x - self._low) * self._scale, 0, self._size).astype(np.intp)
+        places = self._guesses.take(cells)
+        places += self._edges.take(places) <= x
+        late = np.flatnonzero(self._edges.take(places) <= x)
+        places[late] = self._edges.searchsorted(x[late], "right")
+        return places
 
 
 @dataclass(frozen=True)

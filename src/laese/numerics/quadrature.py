@@ -83,11 +83,16 @@ def log_sum(log_terms: Array) -> Array:
     return total
 
 
+def envelope(values: Array) -> tuple[Array, Array]:
+    """Bounds below and above each panel's interpolant, which find what hides between the nodes."""
+    dense = TO_DENSE.T @ values.reshape(-1, NODES).T  # with the panels last, the loops are long
+    slack = np.abs(np.diff(dense, 2, axis=0)).max(axis=0) / 4
+    shape = values.shape[:-1]
+    return (dense.min(axis=0) - slack).reshape(shape), (dense.max(axis=0) + slack).reshape(shape)
+
+
 def ceiling(values: Array) -> Array:
-    """A bound on each panel's interpolant, which finds a peak that hides between the nodes."""
-    dense = values @ TO_DENSE
-    bound: Array = dense.max(axis=-1) + np.abs(np.diff(dense, 2)).max(axis=-1) / 4
-    return bound
+    return envelope(values)[1]
 
 
 def roughness(log_values: Array) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from laese.numerics.arrays import Array, Indices, Mask, clipped
 from laese.numerics.cumulative import Cumulative
 from laese.numerics.links import GapLink
-from laese.numerics.lookup import BLOCK, CHUNK, hastened
+from laese.numerics.lookup import BLOCK, CHUNK, GuidedSearch, hastened
 from laese.numerics.piecewise import Piecewise
-from laese.numerics.quadrature import LOG_ZERO, Grid, ceiling
+from laese.numerics.quadrature import LOG_ZERO, Grid, envelope
 from laese.numerics.tabulated import Column, TabulatedChain
 from laese.numerics.threads import each_block, one_blas_thread
 
@@ -114,11 +114,8 @@ class _GapStep:
         cell, weights = cell[kept], weights[kept]
         totals = np.bincount(cell, weights, self._ys.panels)
         # The boxes of panel c share out the stretch from c to c + 1.
-        self._ends = np.cumsum(weights / totals[cell]) + np.cumsum(totals == 0)[cell]
-        self._ends[-1] = np.inf
-        self._guides = 256 * fineness
-        keys = np.arange(self._guides * self._ys.panels + 1) / self._guides
-        self._guide = self._ends.searchsorted(keys).astype(np.int32)
+        ends = np.cumsum(weights / totals[cell]) + np.cumsum(totals == 0)[cell]
+        self._box_of, self._cell_of = GuidedSearch(ends[:-1]), GuidedSearch(self._ys.edges[1:-1])
 
     def _boxes(self) -> tuple[Indices, Indices]:
         """For each box that can be met, its panel of y and piece of the gap, and its panel of x."""
@@ -130,43 +127,37 @@ class _GapStep:
 
     def _weight_bounds(self, xs: Grid) -> tuple[Array, Array]:
         """A floor and a top for log A p along the ruler, on each panel."""
-        values, ruler = self._table.on(xs), self._link.ruler
+        (floors, tops), ruler = envelope(self._table.on(xs)), self._link.ruler
         stretches = ruler.log_stretch(xs.edges)
         least = ruler.log_stretch(np.clip(ruler.centre, xs.edges[:-1], xs.edges[1:]))
-        return least - ceiling(-values), np.maximum(stretches[:-1], stretches[1:]) + ceiling(values)
+        return floors + least, tops + np.maximum(stretches[:-1], stretches[1:])
 
     def _kernel_bounds(self) -> tuple[Array, Array]:
         """A floor and a top for log k, for each panel of y and piece of the gap."""
         levels = self._link.levels.on(self._ys).swapaxes(1, 2)
         changes = self._link.changes.on(self._gaps).swapaxes(1, 2)
-        most, least = ceiling(levels), -ceiling(-levels)
+        least, most = envelope(levels)
         middle = self._link.shape.on(self._gaps) + np.tensordot((most + least) / 2, changes, (1, 1))
-        sway = (most - least) / 2 @ np.maximum(ceiling(changes), ceiling(-changes)).T
-        return -ceiling(-middle) - sway, ceiling(middle) + sway
+        sway = (most - least) / 2 @ np.abs(envelope(changes)).max(axis=0).T
+        floors, tops = envelope(middle)
+        return floors - sway, tops + sway
 
     def below(self, upper: Array, rng: np.random.Generator) -> Array:
-        edges = self._ys.edges[1:-1]
-        cells = hastened(lambda y: edges.searchsorted(y, "right").astype(float), upper, edges)
         lower, waiting = np.empty(len(upper)), np.arange(len(upper))
         # A y that is still waiting at the end lies on the edge of its support, and keeps its trial.
         for _ in range(_MOST_ROUNDS):
             failed = []
             for block in np.split(waiting, range(BLOCK, len(waiting), BLOCK)):
-                lower[block], passed = self._trial(upper.take(block), cells.take(block), rng)
+                lower[block], passed = self._trial(upper.take(block), rng)
                 failed.append(block.compress(~passed))
             if not len(waiting := np.concatenate(failed)):
                 break
         return lower
 
-    def _trial(self, y: Array, cells: Array, rng: np.random.Generator) -> tuple[Array, Mask]:
+    def _trial(self, y: Array, rng: np.random.Generator) -> tuple[Array, Mask]:
         """An x for each y, and whether it passes."""
         ruler, (key, share, bar) = self._link.ruler, rng.random((3, len(y)))
-        key += cells
-        box = self._guide.take((key * self._guides).astype(np.intp)).astype(np.intp)
-        box += self._ends.take(box) < key
-        late = np.flatnonzero(self._ends.take(box) < key)
-        box[late] = self._ends.searchsorted(key[late])
-
+        box = self._box_of(self._cell_of(y) + key)
         start, width, least, most, by_gap, sure, top = self._rows.take(box, axis=0).T
         drawn = start + width * share
         other = ruler.position(y) - drawn
