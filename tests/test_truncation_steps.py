@@ -85,14 +85,16 @@ def test_intervals_get_the_likeliest_masses():
     )
 
 
-def test_current_status_data_give_the_isotonic_regression():
+@pytest.mark.parametrize("n", [300, 20_000])
+def test_current_status_data_give_the_isotonic_regression(n):
     rng = np.random.default_rng(2)
-    visit = np.sort(rng.uniform(0, 3, 300))
-    failed = rng.exponential(size=300) < visit
+    visit = np.sort(rng.uniform(0, 3, n))
+    failed = rng.exponential(size=n) < visit
     law = laese.fit_truncated(np.where(failed, 0, visit), until=np.where(failed, visit, np.inf))
     expected = optimize.isotonic_regression(failed * 1.0).x
     inner = expected < 1
-    assert law.empirical.cdf(visit[inner]) == pytest.approx(expected[inner], abs=1e-3)
+    assert law.empirical.cdf(visit[inner]) == pytest.approx(expected[inner], abs=1e-6)
+    assert law.empirical.problem is None
 
 
 def test_a_collapse_is_named_and_given_recovers_from_it():

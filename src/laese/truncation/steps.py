@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from laese.numerics.arrays import Array, Indices, Mask
+from laese.numerics.arrays import Array, Mask
 from laese.truncation.spans import Spans, count_up_to
 
 _MOST_ROUNDS = 1500
@@ -57,7 +57,8 @@ def product_limit(seen: Spans, windows: Spans, after: float) -> Steps:
 def self_consistent(seen: Spans, windows: Spans) -> Steps:
     """For any censoring and any windows, by iteration. Each round costs O(n).
 
-    Each mass becomes its expected count over its exposure, which never lowers the likelihood.
+    Each mass becomes its expected count over its exposure, which never lowers the likelihood. That
+    hardly moves mass within wide intervals, so those take a Newton step on the CDF as well.
     """
     starts, points = _innermost(seen, windows)
     in_seen, in_window = _Cover(seen, starts, points), _Cover(windows, starts, points)
@@ -68,8 +69,24 @@ def self_consistent(seen: Spans, windows: Spans) -> Steps:
         masses *= np.divide(shares, exposure, out=np.zeros(len(masses)), where=exposure > 0)
         return np.log(np.maximum(masses / masses.sum(), _TINY)), fit - cost
 
+    def pooled(log_masses: Array) -> Array:
+        """The iterative convex minorant of Groeneboom: each point of the CDF moves as if alone."""
+        from scipy.optimize import isotonic_regression
+
+        masses = np.exp(log_masses) / np.exp(log_masses).sum()
+        (shares, fit), (exposure, cost) = in_seen.weigh(masses), in_window.weigh(masses)
+        bends = in_seen.bends(masses) + in_window.bends(masses) + 1e-9
+        alone = np.cumsum(masses)[:-1] - np.diff(shares - exposure) / bends
+        cdf = isotonic_regression(alone, weights=bends).x.clip(0, 1)
+        for length in (1, 0.5, 0.1):
+            trial = (1 - length) * masses + length * np.diff(cdf, prepend=0, append=1)
+            if in_seen.weigh(trial)[1] - in_window.weigh(trial)[1] > fit - cost:
+                return np.asarray(np.log(np.maximum(trial, _TINY)))
+        return log_masses
+
     here, longest = np.zeros(len(points)), 4.0
     for _ in range(min(_MOST_ROUNDS, 1 + int(_MOST_WORK / len(seen.counts)))):
+        here = here if in_seen.single.all() else pooled(here)
         once, _ = improve(here)
         twice, to_beat = improve(once)
         if (change := np.abs(np.exp(twice) - np.exp(once)).sum()) < 1e-11:
@@ -104,22 +121,31 @@ class _Cover:
             starts.searchsorted(spans.first),
             points.searchsorted(spans.last, side="right"),
         )
-        self._first: Indices = first[first < stop]
-        self._stop: Indices = stop[first < stop]
-        self._counts = spans.counts[first < stop]
-        self._single = self._stop == self._first + 1
+        held, size = first < stop, len(points) + 1
+        keys, places = np.unique(first[held] * size + stop[held], return_inverse=True)
+        self._first, self._stop = np.divmod(keys, size)
+        self._counts = np.bincount(places, spans.counts[held])
+        self.single = self._stop == self._first + 1
 
     def weigh(self, masses: Array) -> tuple[Array, float]:
         """Each interval's sum of count / mass over its spans, and the sum of count * log(mass)."""
-        size, running = len(masses), np.append(0.0, np.cumsum(masses))
-        # A difference of running sums would lose a mass that is tiny beside the rest.
-        own = masses[self._first]
-        inside = np.maximum(running[self._stop] - running[self._first], 1e-13 * running[-1])
-        inside = np.where(self._single, np.maximum(own, _TINY), inside)
+        size, inside = len(masses), self._inside(masses)
         weights = self._counts / np.maximum(inside, 1e-200)
-        wide = weights * ~self._single
+        wide = weights * ~self.single
         changes = np.bincount(self._first, wide, size + 1) - np.bincount(self._stop, wide, size + 1)
         sums = np.maximum(np.cumsum(changes)[:-1], 0) + np.bincount(
             self._first, weights - wide, size
         )
         return np.asarray(sums, float), float(self._counts @ np.log(inside))
+
+    def bends(self, masses: Array) -> Array:
+        """Between each two intervals, the sum of count / mass**2 over spans that end there."""
+        terms, size = self._counts / np.maximum(self._inside(masses), 1e-100) ** 2, len(masses) + 1
+        sums = np.bincount(self._first, terms, size) + np.bincount(self._stop, terms, size)
+        return np.asarray(sums[1:-1], float)
+
+    def _inside(self, masses: Array) -> Array:
+        running = np.append(0.0, np.cumsum(masses))
+        inside = np.maximum(running[self._stop] - running[self._first], 1e-13 * running[-1])
+        # A difference of running sums would lose a mass that is tiny beside the rest.
+        return np.where(self.single, np.maximum(masses[self._first], _TINY), inside)
