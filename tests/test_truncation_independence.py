@@ -55,6 +55,37 @@ def test_the_level_holds_with_and_without_rounding(kind, step):
     assert 8 <= rejected <= 33  # three standard errors around 20
 
 
+def timed_from_entry(design, n, seed, slope=0.0):
+    """The arguments for rows whose follow-up or visits start at their entry."""
+    rng = np.random.default_rng(seed)
+    entry = rng.uniform(50, 90, n)
+    x = 85 * rng.weibull(6, n) + slope * (entry - 70)
+    high = entry + (10 if design == "high limit" else np.inf)
+    x, entry, high = np.array([x, entry, high])[:, (entry < x) & (x < high)]
+    if design == "visits":
+        last = entry + np.minimum(np.floor(x - entry), 5)
+        until = np.where(x > entry + 5, np.inf, last + 1)
+        return {"value": last, "until": until, "window": (entry, None)}
+    stop = entry + rng.uniform(0, 20 if design == "long" else 3, len(x))
+    exits = np.minimum(x, stop)
+    if design == "whole years":
+        exits, entry = exits.round(), entry.round()
+    return {"value": exits, "event": x <= stop, "window": (entry, high)}
+
+
+@pytest.mark.parametrize("n", [2500, 150_000])
+@pytest.mark.parametrize("design", ["short", "whole years", "visits", "high limit"])
+def test_censoring_that_is_timed_from_entry_is_no_dependence(design, n):
+    laws = [laese.fit_truncated(**timed_from_entry(design, n, seed)) for seed in range(3)]
+    assert min(law.independence.pvalue for law in laws) > 0.05
+
+
+def test_dependence_still_shows_through_bins_and_censoring():
+    law = laese.fit_truncated(**timed_from_entry("long", 150_000, 0, slope=0.2))
+    assert law.independence.bins
+    assert law.independence.pvalue < 0.001
+
+
 def test_binning_keeps_tau_and_is_stated():
     rng = np.random.default_rng(0)
     lower, upper = rng.multivariate_normal([0, 1], [[1, 0.5], [0.5, 1]], 2500).T

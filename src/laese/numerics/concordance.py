@@ -12,17 +12,22 @@ is that of one pass, however many rows there are.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, Mask
 
 MOST_ROWS = 2000
 
 _BLOCK = 128
 _MOST_RANKS = 30_000  # they are compared as 16-bit integers
 _SHIFTS = np.array([[48], [32], [16], [0]])  # which pack a row's four ranks into one sort key
+_PLACES = np.array([1, 3, 5]) / 6
+# How far the weight of a tie may be off, in halves, if it is 0, 1 or 2 of them. A half is off only
+# by uneven censoring within a cell, but the whole may really be a half.
+_TIE_DOUBTS = (1.3, 0.4, 1.3)
 
 Ranks = NDArray[np.int16]
 Pairs = NDArray[np.int8]
@@ -41,6 +46,14 @@ class Concordance:
     bins: int
 
 
+class _Count(NamedTuple):
+    """For each limit, the concordant pairs less the discordant ones, and the sum of the two."""
+
+    totals: Array
+    pairs: Array
+    covariance: Array
+
+
 def concordance(
     rows: Array, counts: Array, *, tie_weight: float = 0.5, most_rows: int = MOST_ROWS
 ) -> Concordance:
@@ -49,38 +62,24 @@ def concordance(
     A value that ties with a limit may be there because of rounding, and such pairs would reject
     half of all independent samples. `tie_weight` is the chance that a row censored at the very
     value of another one outlived it.
+
+    Follow-up and visits are often timed from a limit. The limits then decide which orders are
+    known, which biases tau however many rows there are. So the pairs are counted again under other
+    readings of the unsure orders, and what that changes adds to the error.
     """
-    ranks, counts, bins = _ranked(rows, counts, most_rows)
-    start, stop, low, high = ranks
-    inside = (low < start) & (stop < high)
-    ranks, counts = ranks[:, inside], counts[inside]
-    sides = [side for side in (0, 1) if len(counts) and np.ptp(ranks[2 + side]) > 0]
+    ranks, weights, bins = _ranked(rows, counts, most_rows)
     tie_halves = 1 if bins else round(2 * tie_weight)
-    weights = counts.astype(np.float32)
+    totals, pairs, covariance = _count(ranks, weights, tie_halves)
 
-    scores = np.zeros((2, len(counts)))
-    pairs, products = np.zeros(2), np.zeros((2, 2))
-    for first, second, comparable in _comparable(ranks, np.less) if sides else ():
-        gap, censored = _gaps(ranks, first, second)
-        halves = comparable * (
-            (gap > 0) * np.int8(2) + ((gap == 0) & censored) * np.int8(tie_halves)
-        )
-        signs = {
-            s: (halves * _signs(ranks[2 + s], first, second)).astype(np.float32) for s in sides
-        }
-        for side, sign in signs.items():
-            scores[side, first] += sign @ weights[second] / 2
-            scores[side, second] += weights[first] @ sign / 2
-            pairs[side] += weights[first] @ np.abs(sign) @ counts[second] / 2
-            for other in sides:
-                products[side, other] += weights[first] @ (sign * signs[other]) @ counts[second] / 4
-
-    totals = scores @ counts / 2
-    # Each pair's square is in the sums of both of its rows, and belongs in the variance once.
-    covariance = (scores * counts) @ scores.T - products
-    if len(sides) == 1:
-        # Strong dependence inflates that estimate, past the most that independence could give.
-        covariance = np.minimum(covariance, pairs.max() * (counts.sum() + 1) / 3)
+    readings = []
+    if np.isin(ranks[0, ranks[0] < ranks[1]], ranks[1, ranks[0] == ranks[1]]).any():
+        readings.append((_TIE_DOUBTS[tie_halves], _count(ranks, weights, abs(tie_halves - 1))))
+    if (interval := (rows[0] < rows[1]) & np.isfinite(rows[:2]).all(axis=0)).any():
+        spread = _ranked(*_spread(rows, counts, interval), most_rows)
+        readings.append((1.0, _count(*spread[:2], tie_halves)))
+    for doubt, other in readings:
+        change = doubt * (totals - other.totals * pairs / np.maximum(other.pairs, 1e-9))
+        covariance = covariance + np.outer(change, change)
     low_tau, high_tau = _ratio(totals, pairs)
     return Concordance((low_tau, high_tau), _pvalue(totals, covariance), float(pairs.max()), bins)
 
@@ -114,6 +113,47 @@ def taus_with_edges(rows: Array, counts: Array) -> tuple[float, float]:
             totals[side] += counts[first] @ signs @ counts[second]
     low_tau, high_tau = _ratio(totals, pairs * (np.ptp(ranks[2:], axis=1) > 0))
     return low_tau, high_tau
+
+
+def _count(ranks: Ranks, counts: Array, tie_halves: int) -> _Count:
+    start, stop, low, high = ranks
+    inside = (low < start) & (stop < high)
+    ranks, counts = ranks[:, inside], counts[inside]
+    sides = [side for side in (0, 1) if len(counts) and np.ptp(ranks[2 + side]) > 0]
+    weights = counts.astype(np.float32)
+
+    scores = np.zeros((2, len(counts)))
+    pairs, products = np.zeros(2), np.zeros((2, 2))
+    for first, second, comparable in _comparable(ranks, np.less) if sides else ():
+        gap, censored = _gaps(ranks, first, second)
+        halves = comparable * (
+            (gap > 0) * np.int8(2) + ((gap == 0) & censored) * np.int8(tie_halves)
+        )
+        signs = {
+            s: (halves * _signs(ranks[2 + s], first, second)).astype(np.float32) for s in sides
+        }
+        for side, sign in signs.items():
+            scores[side, first] += sign @ weights[second] / 2
+            scores[side, second] += weights[first] @ sign / 2
+            pairs[side] += weights[first] @ np.abs(sign) @ counts[second] / 2
+            for other in sides:
+                products[side, other] += weights[first] @ (sign * signs[other]) @ counts[second] / 4
+
+    totals = scores @ counts / 2
+    # Each pair's square is in the sums of both of its rows, and belongs in the variance once.
+    covariance = (scores * counts) @ scores.T - products
+    if len(sides) == 1:
+        # Strong dependence inflates that estimate, past the most that independence could give.
+        covariance = np.minimum(covariance, pairs.max() * (counts.sum() + 1) / 3)
+    return _Count(totals, pairs, covariance)
+
+
+def _spread(rows: Array, counts: Array, interval: Mask) -> tuple[Array, Array]:
+    """The rows and counts, with each `interval` as exact values spread evenly over it."""
+    points = np.repeat(rows[:, interval], len(_PLACES), axis=1)
+    points[:2] = points[0] + (points[1] - points[0]) * np.resize(_PLACES, points.shape[1])
+    shares = np.repeat(counts[interval] / len(_PLACES), len(_PLACES))
+    return np.hstack([rows[:, ~interval], points]), np.append(counts[~interval], shares)
 
 
 def _ranked(rows: Array, counts: Array, most_rows: int) -> tuple[Ranks, Array, int]:
