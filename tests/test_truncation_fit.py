@@ -14,6 +14,7 @@ from laese.truncation.latent import _start
 from laese.truncation.layout import series_for
 
 KINDS = ["left", "right", "double"]
+LIFE = stats.weibull_min(6, scale=85)
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +95,60 @@ def test_the_share_of_an_edge_cell_is_learnt(convention, share, censoring):
     )
     assert law.fit.shares == (() if share is None else pytest.approx((share,), abs=0.05))
     assert cdf_error(law, true) < 0.012
+
+
+@pytest.mark.parametrize("kind", ["fixed", "varied", "ratio"])
+def test_narrow_windows_on_cells_keep_the_law(kind):
+    rng, n = np.random.default_rng(1), 300_000
+    true, low = stats.norm(50, 10), rng.uniform(25, 75, n)
+    high = low + (2 if kind == "fixed" else rng.uniform(0, 4, n))
+    if kind == "ratio":
+        true, low = stats.lognorm(2), np.exp(rng.uniform(-6, 5, n))
+        high = 2 * low
+    x = true.ppf(rng.uniform(true.cdf(low), true.cdf(high))).clip(low, high)
+    law = laese.fit_truncated(x, window=(low, high))
+    (below, within), levels = true.cdf(law.condition), np.linspace(0.05, 0.95, 19)
+    t = true.ppf(below + levels * (within - below))
+    assert law.cdf(t) == pytest.approx(levels, abs=0.02)
+    lower, upper = law.band("cdf", t)
+    assert ((lower < levels) & (levels < upper) & (upper - lower < 0.07)).all()
+
+
+def followed(longest, n):
+    """Entry and exit ages, and events, where follow-up lasts up to `longest` years."""
+    rng = np.random.default_rng(0)
+    x, entry = LIFE.rvs(n, random_state=rng), rng.uniform(49.5, 90.5, n)
+    x, entry = x[x > entry], entry[x > entry]
+    stop = entry + rng.uniform(0, longest, len(x))
+    return entry, np.minimum(x, stop), x <= stop
+
+
+@pytest.mark.parametrize("longest", [1, 3, 6])
+def test_short_follow_up_in_whole_years(longest):
+    entry, exits, event = followed(longest, 1_000_000)
+    law = laese.fit_truncated(exits.round(), window=(entry.round(), None), event=event)
+    assert law.fit.shares == pytest.approx((0.5,), abs=0.03)
+    assert law.median() == pytest.approx(
+        LIFE.isf(LIFE.sf(50) / 2), abs=0.6 if longest == 1 else 0.3
+    )
+
+
+def test_one_wild_censored_row_leaves_the_bands_alone():
+    entry, exits, event = followed(3, 300_000)
+    usual = laese.fit_truncated(exits, window=(entry, None), event=event)
+    exits[0], event[0] = 1e9, False
+    wild = laese.fit_truncated(exits, window=(entry, None), event=event)
+    assert np.ptp(wild.band("cdf", 80)) == pytest.approx(np.ptp(usual.band("cdf", 80)), rel=0.15)
+
+
+def test_bands_are_no_narrower_than_the_solver_is_precise():
+    true = stats.lognorm(0.8, scale=5)
+    value, high = (grid.ravel() for grid in np.meshgrid(np.arange(41), np.arange(41)))
+    counts = np.round(1e11 * (true.cdf(value + 0.5) - true.cdf(value - 0.5))) * (value <= high)
+    law, t = laese.fit_truncated(value, window=(None, high), counts=counts), np.arange(1.5, 20)
+    (lower, upper), cdf = law.band("cdf", t), true.cdf(t) / true.cdf(40)
+    assert law.fit.converged
+    assert ((lower < cdf) & (cdf < upper) & (upper - lower < 2e-4)).all()
 
 
 @pytest.mark.parametrize("true", [stats.cauchy(), stats.lognorm(2.5)])

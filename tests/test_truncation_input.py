@@ -139,6 +139,22 @@ def test_cells_of_double_windows_keep_the_law():
     assert law.empirical.cdf(T) == pytest.approx(law.cdf(T), abs=0.01)
 
 
+@pytest.mark.parametrize("order", ["as drawn", "sorted"])
+def test_summaries_of_narrow_windows_add_up_and_stay_small(order):
+    rng = np.random.default_rng(0)
+    low = rng.normal(3, 4, 200_000)
+    high = low + rng.uniform(0, 1, len(low))
+    x = rng.uniform(low, high)
+    whole = laese.summarize_truncated(x, window=(low, high))
+    rows = np.argsort(x) if order == "sorted" else np.arange(len(x))
+    chunks = np.split(rows, [100, 20_000, 40_000, 90_000])
+    merged = sum(laese.summarize_truncated(x[c], window=(low[c], high[c])) for c in chunks)
+    assert merged.margins[0].narrow.grids == whole.margins[0].narrow.grids
+    assert len(whole.margins[0].narrow.counts) <= 2**15
+    expected = laese.fit_truncated(whole).logpdf(T)
+    assert laese.fit_truncated(merged).logpdf(T) == pytest.approx(expected, abs=1e-6)
+
+
 def test_dask_columns_give_the_same_law(many):
     dd = pytest.importorskip("dask.dataframe")
     exits, entry, event, law = many

@@ -14,8 +14,7 @@ from laese.truncation.sample import Sample
 from laese.truncation.spans import Spans, count_up_to
 
 _OFF_LATTICE = 0.125  # in steps
-_SHARES = np.array([0.0, 0.5, 1.0])
-_BELIEFS = np.array([0.3, 0.4, 0.3])
+_BELIEFS = np.array([0.3, 0.4, 0.3])  # that none of a cell is observable, half of it, or the whole
 
 
 def regions_of(sample: Sample) -> Regions:
@@ -27,7 +26,9 @@ def regions_of(sample: Sample) -> Regions:
     origin = float(seen.first[np.argmax(seen.counts * seen.exact)])
     is_window = spans.counts < 0
     censored = ~is_window & ~spans.exact
-    outlived = (1 - split_cells(sample)) / 2
+    split, (left_at_once, earliness) = split_cells(sample), _short_stays(sample)
+    left_at_once = np.append(left_at_once, np.zeros(len(windows.counts), bool))
+    outlived = (1 - split) / 2 - split * earliness * (spans.last == np.inf)
     ends, shared, ties = [], [], []
     for side, sign in enumerate((1, -1)):
         limits = (spans.first, spans.last)[side]
@@ -45,11 +46,13 @@ def regions_of(sample: Sample) -> Regions:
         whole = _is_whole(sample, side, tied.total)
         # An interval (a, b] of whole cells leaves out the cell of a and holds that of b.
         own = places + np.where(censored, sign * on * outlived, -0.5)
-        ends.append(origin + sign * step * np.where(at_limit, outer + on * (not whole), own))
+        # A row censored in its entry cell may yet fail in the last two thirds of the part watched.
+        brief = left_at_once & on & (side == 0) & (not whole)
+        places = np.where(at_limit | brief, outer + on * (not whole), own)
+        ends.append(origin + sign * step * places)
         if tied.total and not whole and (edge := on & at_limit).any():
-            first, last = np.sort(
-                origin + sign * step * np.where(edge, [outer, outer + 1], 0), axis=0
-            )
+            cells = np.where(edge | brief, [outer + brief * (1 - split * 2 / 3), outer + 1], 0)
+            first, last = np.sort(origin + sign * step * cells, axis=0)
             shared.append(Spans(first, last, spans.counts))
             ties.append(tied.total)
     first = np.where(censored & (ends[0] <= sample.support[0]), -np.inf, ends[0])
@@ -66,29 +69,50 @@ def _is_whole(sample: Sample, side: int, ties: float) -> bool:
     return not sample.strict[side] and (dated or sample.closed != "auto")
 
 
+def _short_stays(sample: Sample) -> tuple[Mask, float]:
+    """Which rows were censored in the cell where they entered, and how early the others were.
+
+    The first left late in their cell, two thirds through it. All together are spread evenly, so the
+    others left this many steps before the middle. It matters where follow-up lasts a few cells.
+    """
+    seen = sample.seen
+    censored = (seen.last == np.inf) & (seen.first > sample.support[0])
+    at_once = censored & sample.parts.at_low
+    return at_once, min(seen[at_once].total / max(seen[censored & ~at_once].total, 1), 2) / 6
+
+
 def split_cells(sample: Sample) -> float:
     """The chance that entry and censoring came before rounding, and so cut cells in two.
 
     A censored row then outlived only half of its own cell. The sign of it is the number of rows
-    that end in the cell where they enter: half of what the hazard there leads one to expect.
+    that fail in the cell where they enter: about half of what the hazard there leads one to expect.
     """
     if not sample.resolution or sample.axis.kind != "numbers":
         return 0.0
     if sample.truncated[1] or not sample.truncated[0]:
         return 1.0
-    entries = sample.windows[sample.windows.first > sample.support[0]]
-    events, tied = sample.seen[sample.seen.exact], sample.ties[0]
-    tied = tied[tied.first > sample.support[0]]
+    entries = sample.windows[sample.windows.first > sample.support[0]].merged()
+    seen, at_entry, t = sample.seen, sample.parts.at_low, entries.first
 
-    def count_at(spans: Spans) -> Array:
-        points = (spans.first, spans.counts, entries.first)
+    def ending_here(kept: Mask) -> Array:
+        points = (seen.first[kept], seen.counts[kept], t)
         return count_up_to(*points) - count_up_to(*points, strictly=True)
 
-    at_risk = sample.at_risk(entries.first) + count_at(sample.seen[sample.parts.at_low])
-    earlier = count_at(events) - count_at(tied)
-    expected = entries.counts @ (earlier / np.maximum(at_risk, 1))
-    means = _SHARES * expected + 1e-6
-    log_beliefs = np.log(_BELIEFS) + tied.total * np.log(means) - means
+    ends = seen.exact | (seen.last == np.inf)
+    events = ending_here(seen.exact & ~at_entry)  # among the rows that entered earlier
+    at_risk = count_up_to(sample.windows.first, sample.windows.counts, t, strictly=True)
+    at_risk -= count_up_to(seen.first, seen.counts, t, strictly=True)
+    # Where cells are cut, a row that leaves misses half of its last cell, or a third of its first.
+    watched = at_risk - ending_here(ends & ~at_entry) * (0.5 + _short_stays(sample)[1])
+    watched_anew = entries.counts / 2 - ending_here(ends & at_entry) / 3
+    half = watched_anew @ (events / np.maximum(watched, 0.5))
+    # Follow-up of a cell or two gives as many ties either way, and then cut cells are the likelier.
+    whole = max(entries.counts @ (events / np.maximum(at_risk, 1)), 1.4 * half)
+    means, ties = (
+        np.array([0, max(half, 0), whole]) + 1e-6,
+        ending_here(seen.exact & at_entry).sum(),
+    )
+    log_beliefs = np.log(_BELIEFS) + ties * np.log(means) - means
     return float(np.exp(log_beliefs[1] - np.logaddexp.reduce(log_beliefs)))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from laese.fitting.series import Series
 from laese.laws.univariate import Univariate
+from laese.numerics.arrays import Array
 from laese.numerics.evidence import Quadratic
 from laese.numerics.newton import Prior, maximise
 from laese.numerics.quadrature import Grid
@@ -16,13 +17,20 @@ from laese.truncation.families import menu_with_families
 from laese.truncation.layout import series_for
 from laese.truncation.likelihood import Regions, Tabulation, WindowLikelihood
 from laese.truncation.sample import Sample
-from laese.truncation.spans import Spans
+from laese.truncation.spans import Spans, quantile
 
-_NARROW = 1 / 16  # of a panel: a span this short is as good as its midpoint
+# A span this short, beside a panel and beside a quarter of a window, is as good as its midpoint.
+_NARROW = 1 / 16
+_GROUPS, _MOST_GROUPS = (
+    8,
+    10_000,
+)  # of spans with two ends: for each root of the windows, and at most
+_FINEST = 200  # groups along a panel, past which they are halved no more
+_MOST_ROWS = 1e9  # more are weighed as this many, since the solver can be no more precise
 
 # A law with few coefficients has narrow bands even where the truth only resembles it. So the bands
 # also take in a lenient fit, which presumes no shape: its covariance, and its squared distance.
-_DOUBT, _DISTANCE = 0.15, 0.2
+_DOUBT, _DISTANCE = 0.15, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +53,7 @@ def fit_latent(sample: Sample, dependent: bool) -> Fit:
     """
     regions = regions_of(sample)
     series = series_for(sample, regions)
-    start, own = _start(series, regions), slice(series.size)
+    start, own = _start(series, regions.weighed(min(1, _MOST_ROWS / sample.n))), slice(series.size)
     lenient = _lenient_fit(start, series)
 
     here = lenient.optimum.expansion
@@ -59,7 +67,7 @@ def fit_latent(sample: Sample, dependent: bool) -> Fit:
         sums[i] += pull
     posterior = fit_smooth(replace(here, sums=sums), menus)
 
-    roots = (posterior.root, lenient.root, (lenient.theta - posterior.theta)[:, None])
+    roots = (posterior.root, *_lenient_errors(lenient, posterior))
     weights = np.sqrt([1 - _DOUBT, _DOUBT, _DISTANCE])
     root = np.hstack([weight * root[own] for weight, root in zip(weights, roots, strict=True)])
     law = Univariate(
@@ -82,11 +90,28 @@ def _lenient_fit(start: WindowLikelihood, series: Series) -> Posterior[WindowLik
     return Posterior(maximise(replace(start, sums=sums), prior, tolerance=1), prior)
 
 
+def _lenient_errors(
+    lenient: Posterior[WindowLikelihood], posterior: Posterior[WindowLikelihood]
+) -> tuple[Array, Array]:
+    """The root of the lenient covariance, and the way to the lenient mode, as seen from the fit.
+
+    Bands are linear about the fit. Where the data give a stretch's mass but not its shape, errors
+    that were linearised about any other point would seem to change that mass.
+    """
+    here = replace(posterior.optimum.expansion, sums=lenient.optimum.expansion.sums)
+    root = lenient.prior.root
+    near = Posterior(replace(lenient.optimum, expansion=here), lenient.prior)
+    gradient = here.gradient - np.linalg.solve(root.T, np.linalg.solve(root, here.theta))
+    return near.root, near.covariance @ gradient[:, None]
+
+
 def _start(series: Series, regions: Regions) -> WindowLikelihood:
     grid, spans = Grid(series.edges), regions.spans
     first, last = np.clip([spans.first, spans.last], grid.edges[0], grid.edges[-1])
     middle, seen = first + (last - first) / 2, spans.counts > 0
-    narrow = seen & (last - first <= _NARROW * grid.widths[series.basis.piece_of(middle)])
+    lengths = _in_panels(last, grid) - _in_panels(first, grid)
+    usual_window = quantile(lengths[~seen], -spans.counts[~seen], 0.5)
+    narrow = seen & (lengths <= _NARROW * min(1, usual_window / 4))
     for cells in regions.shared:
         narrow &= cells.exact
     sums = np.append(series.sums(middle[narrow], spans.counts[narrow]), regions.ties)
@@ -109,18 +134,35 @@ def _cut_at_cells(grid: Grid, regions: Regions) -> Grid:
 
 
 def _merged(regions: Regions, grid: Grid) -> Regions:
-    """With the spans that the grid can hardly tell apart merged at their centroid."""
+    """With the spans that the grid can hardly tell apart merged at their centroid.
+
+    That errs by the square of a group's extent, which matters more as the rows grow many and their
+    windows narrow. But narrow windows fill few groups, so these are as fine as their number allows.
+    """
     counts, parts = regions.spans.counts, [regions.spans, *regions.shared]
     least, greatest = grid.edges[0] - regions.step, grid.edges[-1] + regions.step
     ends = np.clip(np.vstack([[part.first, part.last] for part in parts]), least, greatest)
     two_sided = (ends[0] > least) & (ends[1] < greatest)
-    first, last = np.interp(ends[:2], grid.edges, np.arange(grid.panels + 1)) * (6 - 3 * two_sided)
-    keys = np.floor(first) * 1e5 + np.ceil(last)
-    for mark in (two_sided, counts > 0, *(cells.exact for cells in regions.shared)):
-        keys = 2 * keys + mark
-    _, leaders, groups = np.unique(keys, return_index=True, return_inverse=True)
+    places = _in_panels(ends[:2], grid)
+
+    def keys(fineness: int) -> Array:
+        first, last = places * np.where(two_sided, fineness, 6)
+        found: Array = np.floor(first) * 1e6 + np.ceil(last)
+        for mark in (two_sided, counts > 0, *(cells.exact for cells in regions.shared)):
+            found = 2 * found + mark
+        return found
+
+    windows = -counts[two_sided & (counts < 0)].sum()
+    fineness, most = 3, min(_GROUPS * np.sqrt(windows), _MOST_GROUPS)
+    while fineness < _FINEST and len(np.unique(keys(2 * fineness)[two_sided])) < most:
+        fineness *= 2
+    _, leaders, groups = np.unique(keys(fineness), return_index=True, return_inverse=True)
     totals = np.bincount(groups, counts).astype(float)
     offsets = (ends - ends[:, leaders[groups]]) * counts
     centroids = ends[:, leaders] + np.array([np.bincount(groups, row) for row in offsets]) / totals
     spans, *shared = (Spans(a, b, totals) for a, b in centroids.reshape(len(parts), 2, -1))
     return replace(regions, spans=spans, shared=shared)
+
+
+def _in_panels(points: Array, grid: Grid) -> Array:
+    return np.interp(points, grid.edges, np.arange(grid.panels + 1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from laese.fitting.cells import Tally, tally
-from laese.fitting.extent import End, extent_of
+from laese.fitting.extent import Bulk, End, extent_of
 from laese.fitting.series import Series
 from laese.fitting.tables import distinct
 from laese.truncation.likelihood import Regions
@@ -13,13 +13,14 @@ from laese.truncation.sample import Range, Sample
 from laese.truncation.spans import Spans
 
 _ENOUGH_VALUES = 10
+_BLURRED = 0.005  # of the values, at an end where the windows are known only by their cells
 
 
 def series_for(sample: Sample, regions: Regions) -> Series:
     """The series for this sample. Censored mass beyond an end is a pile there, with no shape."""
     domain = _domain(sample, regions)
     extent = extent_of(_pilot(sample, regions.spans[regions.spans.counts > 0], domain), domain)
-    low, high = (_end(sample, side, end) for side, end in enumerate((extent.low, extent.high)))
+    low, high = _end(sample, 0, extent.low, extent.bulk), _end(sample, 1, extent.high, extent.bulk)
     # A pile on a limit lies wholly within the condition, though its rounding cell does not.
     piles = [np.column_stack([extent.piles[:, :2].clip(*sample.condition), extent.piles[:, 2]])]
     for end, unfinished in zip((low, high), sample.unfinished, strict=True):
@@ -39,10 +40,17 @@ def _domain(sample: Sample, regions: Regions) -> Range:
     half, (least, greatest) = sample.resolution / 2, sample.reach
     low = least - half if sample.unfinished[0] else float(watched.first.min())
     high = greatest + half if sample.unfinished[1] else float(watched.last.max())
+    if _blurred(sample):
+        low, high = min(low, least), max(high, greatest)
     return max(low, sample.support[0]), min(high, sample.support[1])
 
 
-def _end(sample: Sample, side: int, end: End) -> End:
+def _blurred(sample: Sample) -> bool:
+    """Whether windows with two limits are on cells. The outermost values then lie in no window."""
+    return not sample.exact and all(sample.truncated)
+
+
+def _end(sample: Sample, side: int, end: End, bulk: Bulk) -> End:
     """The end of the series, mended where it is the data that end there and not the law."""
     outwards, edge = 2 * side - 1, end.bound
     room = abs(sample.support[side] - edge)
@@ -50,6 +58,8 @@ def _end(sample: Sample, side: int, end: End) -> End:
         return end
     span = sample.reach[1] - sample.reach[0] + sample.resolution
     step = max(end.step, sample.resolution, abs(edge - end.edge) / 3)
+    if _blurred(sample):  # close knots would raise a spike on those values
+        step = max(step, abs(edge - float(bulk.at(bulk.n * abs(side - _BLURRED)))))
     # The condition may hold half a cell that no window does. The density goes on level across it.
     unwatched = outwards * (sample.condition[side] - edge) > 0
     bound = sample.condition[side] if unwatched else edge

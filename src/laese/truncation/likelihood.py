@@ -42,6 +42,11 @@ class Regions:
     def __getitem__(self, kept: Mask) -> Self:
         return replace(self, spans=self.spans[kept], shared=[cells[kept] for cells in self.shared])
 
+    def weighed(self, weight: float) -> Self:
+        """With each row counted that many times."""
+        spans, *shared = (replace(s, counts=weight * s.counts) for s in (self.spans, *self.shared))
+        return replace(self, spans=spans, shared=shared, ties=[weight * ties for ties in self.ties])
+
 
 @dataclass(frozen=True, eq=False)
 class Tabulation:

@@ -5,19 +5,24 @@ cells than whole rows can.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from laese.fitting.cells import COLUMN_PLAN, ColumnTable
-from laese.fitting.grids import Budget
+from laese.fitting.grids import BitGrid, Budget
 from laese.fitting.samples import spread
 from laese.fitting.tables import Plan, Table, distinct, tabulate
 from laese.numerics.arrays import Array, Mask
 from laese.truncation.rows import noise
 
-_PAIR_PLAN = Plan(exact=2**15, budgets=(Budget(256, 64),) * 2)
+_WIDE_PLAN = Plan(exact=2**15, budgets=(Budget(256, 128),) * 2)
+_NARROW_PLAN = Plan(exact=2**15, budgets=(Budget(2**13, 2**12),) * 2)
+_MOST_CELLS = 2**14  # that narrow spans occupy, on each of the two grids that make up a BitGrid
+_NARROW_RATIO = 16  # at most, between the two ends
+_PILOT_ROWS = 2**16
+_COARSEST = BitGrid(2047 + 52, 52)  # a cell for each power of two
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +90,15 @@ class Parts:
 
 @dataclass(frozen=True, eq=False)
 class SpanTables:
-    """Spans in bounded memory: points, those open above, those open below, and the rest."""
+    """Spans in bounded memory: points; those open above, open below and wide; and narrow ones.
+
+    A narrow window says so little that cells of nearly its own width would decide the fit. But such
+    spans lie along a diagonal, so they can have far finer cells, of which they occupy few.
+    """
 
     points: ColumnTable
     tables: tuple[Table, ...]
+    narrow: Table
 
     @classmethod
     def of(cls, spans: Spans) -> Self:
@@ -97,28 +107,64 @@ class SpanTables:
         def table(kept: Mask, plan: Plan, *ends: Array) -> Table:
             return tabulate([end.compress(kept) for end in ends], spans.counts.compress(kept), plan)
 
+        between = spans[~(exact | above | below)]
+        first, last = between.first, between.last
+        is_narrow = (last / _NARROW_RATIO < first) | (last < first / _NARROW_RATIO)
+        wide = between[~is_narrow]
         tables = (
             table(above, COLUMN_PLAN, spans.first),
             table(below & ~above, COLUMN_PLAN, spans.last),
-            table(~(exact | above | below), _PAIR_PLAN, spans.first, spans.last),
+            tabulate([wide.first, wide.last], wide.counts, _WIDE_PLAN),
         )
-        return cls(
-            ColumnTable.of(spans.first.compress(exact), spans.counts.compress(exact)), tables
-        )
+        points = ColumnTable.of(spans.first.compress(exact), spans.counts.compress(exact))
+        return cls(points, tables, _narrow_table(between[is_narrow]))
 
     def __add__(self, other: Self) -> Self:
         tables = tuple(a + b for a, b in zip(self.tables, other.tables, strict=True))
-        return type(self)(self.points + other.points, tables)
+        return type(self)(self.points + other.points, tables, _thinned(self.narrow + other.narrow))
 
     def spans(self) -> Spans:
         """The spans, each at the centroid of its cell."""
-        points, (above, below, between) = self.points.tally(0.0), self.tables
+        points, (above, below, wide) = self.points.tally(0.0), self.tables
         return (
             Spans(points.values, points.values, points.counts)
             + Spans(above.points[0], np.full(len(above.counts), np.inf), above.counts)
             + Spans(np.full(len(below.counts), -np.inf), below.points[0], below.counts)
-            + Spans(between.points[0], between.points[1], between.counts)
+            + Spans(wide.points[0], wide.points[1], wide.counts)
+            + Spans(self.narrow.points[0], self.narrow.points[1], self.narrow.counts)
         )
+
+
+def _narrow_table(spans: Spans) -> Table:
+    """A scattered few spans go first, so that the rest meet cells of about the final size."""
+    is_early = np.zeros(len(spans.counts), bool)
+    is_early[:: len(is_early) // _PILOT_ROWS + 1] = True
+    table = tabulate([np.empty(0)] * 2, None, _NARROW_PLAN)
+    for part in (spans[is_early], spans[~is_early]):
+        if len(part.counts):
+            table = _thinned(tabulate([part.first, part.last], part.counts, table.plan, onto=table))
+    return table
+
+
+def _thinned(table: Table) -> Table:
+    """The table on the finest cells of which few enough are occupied.
+
+    The grid of equal widths and that of equal ratios are each chosen alone. So more spans never
+    give finer cells, and their order of arrival does not matter.
+    """
+    if table.exact:
+        return table
+
+    def crowded(grid: BitGrid) -> bool:
+        return len(distinct(grid.split(table.points)[0], table.counts)[1]) > _MOST_CELLS
+
+    linear, relative = BitGrid.join(*table.grids)
+    while linear < _COARSEST.linear and crowded(_COARSEST._replace(linear=linear)):
+        linear += 1
+    while relative < _COARSEST.relative and crowded(_COARSEST._replace(relative=relative)):
+        relative += 1
+    grids = (BitGrid(linear, relative),) * 2
+    return table + replace(table, points=np.empty((2, 0)), counts=np.empty(0), grids=grids)
 
 
 def count_up_to(points: Array, counts: Array, t: Array, *, strictly: bool = False) -> Array:
