@@ -41,8 +41,10 @@ def regions_of(sample: Sample) -> Regions:
         # In steps from the origin, and growing towards the inside of the span.
         places = sign * (limits - origin) / step
         on = np.where(at_limit, _on_lattice(places, at_limit), _on_lattice(places, censored))
-        on &= ~spans.exact
-        outer = np.where(on, np.rint(places), np.ceil(places - 1e-9)) - 0.5
+        # Ties show that the limits were rounded, even where only means of several are kept.
+        averaged = at_limit & np.isfinite(places) & (tied.total > 0 and not sample.exact)
+        on = (on | averaged) & ~spans.exact
+        outer = np.select([averaged, on], [places, np.rint(places)], np.ceil(places - 1e-9)) - 0.5
         whole = _is_whole(sample, side, tied.total)
         # An interval (a, b] of whole cells leaves out the cell of a and holds that of b.
         own = places + np.where(censored, sign * on * outlived, -0.5)
@@ -54,7 +56,9 @@ def regions_of(sample: Sample) -> Regions:
             cells = np.where(edge | brief, [outer + brief * (1 - split * 2 / 3), outer + 1], 0)
             first, last = np.sort(origin + sign * step * cells, axis=0)
             shared.append(Spans(first, last, spans.counts))
-            ties.append(tied.total)
+            # A window of a single cell has no edge cell, so its tie says nothing of the share.
+            single = is_window & spans.exact & np.isfinite(limits)
+            ties.append(max(tied.total + spans[single].total, 0))
     first = np.where(censored & (ends[0] <= sample.support[0]), -np.inf, ends[0])
     return Regions(
         Spans(first, np.maximum(ends[1], first), spans.counts), shared, ties, origin, step

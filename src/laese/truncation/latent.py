@@ -6,7 +6,7 @@ import numpy as np
 
 from laese.fitting.series import Series
 from laese.laws.univariate import Univariate
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, Indices
 from laese.numerics.evidence import Quadratic
 from laese.numerics.newton import Prior, maximise
 from laese.numerics.quadrature import Grid
@@ -137,7 +137,8 @@ def _merged(regions: Regions, grid: Grid) -> Regions:
     """With the spans that the grid can hardly tell apart merged at their centroid.
 
     That errs by the square of a group's extent, which matters more as the rows grow many and their
-    windows narrow. But narrow windows fill few groups, so these are as fine as their number allows.
+    windows narrow. But narrow windows fill few groups, so these are as fine as their number allows,
+    and each becomes two halves that keep its spread.
     """
     counts, parts = regions.spans.counts, [regions.spans, *regions.shared]
     least, greatest = grid.edges[0] - regions.step, grid.edges[-1] + regions.step
@@ -160,8 +161,23 @@ def _merged(regions: Regions, grid: Grid) -> Regions:
     totals = np.bincount(groups, counts).astype(float)
     offsets = (ends - ends[:, leaders[groups]]) * counts
     centroids = ends[:, leaders] + np.array([np.bincount(groups, row) for row in offsets]) / totals
+    deviations = (ends[:2] - centroids[:2, groups]) * two_sided
+    shifts = _shifts(deviations, counts / totals[groups], groups)
+    halved = shifts > 0
+    totals = np.append(totals / (1 + halved), totals[halved] / 2)
+    centroids = np.hstack([centroids - shifts, (centroids + shifts)[:, halved]])
     spans, *shared = (Spans(a, b, totals) for a, b in centroids.reshape(len(parts), 2, -1))
     return replace(regions, spans=spans, shared=shared)
+
+
+def _shifts(deviations: Array, weights: Array, groups: Indices) -> Array:
+    """The standard deviation of each group's midpoints, as far as its ends have room to move."""
+    shifts: Array = np.sqrt(np.bincount(groups, weights * deviations.mean(axis=0) ** 2))
+    for outwards in (*deviations, *-deviations):
+        room = np.zeros(len(shifts))
+        np.maximum.at(room, groups, outwards)
+        shifts = np.minimum(shifts, room)
+    return shifts
 
 
 def _in_panels(points: Array, grid: Grid) -> Array:
