@@ -12,7 +12,8 @@ import numpy as np
 
 from laese.errors import refuse_rows
 from laese.fitting.columns import read_columns
-from laese.fitting.samples import LARGEST, TIE, check_counts, spread
+from laese.fitting.samples import LARGEST, check_counts, spread
+from laese.laws.arguments import TIE
 from laese.numerics.arrays import Array, Mask
 from laese.truncation.axis import Axis
 

@@ -85,8 +85,9 @@ def self_consistent(seen: Spans, windows: Spans) -> Steps:
         return log_masses
 
     here, longest = np.zeros(len(points)), 4.0
-    for _ in range(min(_MOST_ROUNDS, 1 + int(_MOST_WORK / len(seen.counts)))):
-        here = here if in_seen.single.all() else pooled(here)
+    for done in range(min(_MOST_ROUNDS, 1 + int(_MOST_WORK / len(seen.counts)))):
+        if not in_seen.single.all() and (done < 50 or done % 10 == 0):  # it soon has done its part
+            here = pooled(here)
         once, _ = improve(here)
         twice, to_beat = improve(once)
         if (change := np.abs(np.exp(twice) - np.exp(once)).sum()) < 1e-11:
