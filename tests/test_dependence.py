@@ -179,3 +179,70 @@ def test_bands_allow_for_a_link_that_is_learnt_from_a_sample():
         held.append((lower <= truth.pdf(t)) & (truth.pdf(t) <= upper))
     assert np.mean(held) > 0.9
     assert "sample of the pairs" in str(model)
+
+
+def claims(kind, n):
+    """Amounts paid and lost, in cents."""
+    rng = np.random.default_rng(1)
+    loss, chance = rng.lognormal(7, 1.5, n), rng.random(n)
+    paid = {
+        "deductibles and caps": (loss - rng.choice([100, 250, 1000], n)).clip(0, 2e4),
+        "some in full": loss * np.where(chance < 0.3, 1, rng.beta(2, 2, n)),
+        "none, some or all": loss * np.select([chance < 0.2, chance < 0.5], [0, 1], chance - 0.1),
+    }[kind]
+    return np.column_stack([paid, loss]).round(2)
+
+
+@pytest.mark.parametrize("kind", ["deductibles and caps", "some in full", "none, some or all"])
+def test_piles_that_cross_keep_their_shares(kind):
+    rows = claims(kind, 3000)
+    model = laese.fit(rows)
+    assert model.diagnostics.converged
+    draws = model.rvs(100_000, random_state=0)
+    for question in (
+        lambda paid, loss: paid < 0.01,
+        lambda paid, loss: paid < 700,
+        lambda paid, loss: loss < 1100,
+        lambda paid, loss: abs(loss - 250) < 1,
+        lambda paid, loss: loss - paid < 0.005 + 1e-4 * loss,
+        lambda paid, loss: abs(loss - paid - 250) < 1,
+    ):
+        assert question(*draws.T).mean() == pytest.approx(question(*rows.T).mean(), abs=0.015)
+
+
+def test_heaped_rows_are_fitted():
+    rows = np.random.default_rng(0).gamma(2, size=(2000, 3)).cumsum(axis=1)
+    rows[:200] = rows[:200].round()
+    assert max(laese.fit(rows).diagnostics.cdf_distances) < 0.02
+
+
+def test_whole_days_leave_no_ripple_in_the_delay():
+    onset, delay = stats.uniform(0, 365), stats.gamma(2, scale=2)
+    model = laese.fit(with_gaps(lambda lower: delay, 10**6, level=onset)[0].round())
+    gaps = np.linspace(2, 6, 33)
+    found = model.pdf(np.column_stack([np.full(33, 180), 180 + gaps]))
+    assert found == pytest.approx(delay.pdf(gaps) / 365, rel=0.05)
+
+
+def test_a_column_in_other_units_is_named():
+    lower = LEVEL.rvs(500, random_state=0)
+    with pytest.raises(ValueError, match="'x1' is a function of 'x0'"):
+        laese.fit(np.column_stack([lower, 2.54 * lower]))
+
+
+def test_detail_that_the_fit_cannot_follow_is_named():
+    rng = np.random.default_rng(0)
+    values = rng.normal(20, 5, 100_000)
+    assert not laese.fit(values).diagnostics.notes
+    values[:50_000] = values[:50_000].round()
+    assert "x0 has detail that the model smooths over" in str(laese.fit(values))
+
+
+def test_rows_that_the_fit_takes_for_ties_have_a_density():
+    rng = np.random.default_rng(0)
+    lower = rng.gamma(3, size=3000)
+    rows = np.column_stack([lower, (80 + lower) - 80 + rng.gamma(2, size=3000) * (lower > 2)])
+    assert (np.diff(rows) < 0).any()
+    model = laese.fit(rows)
+    assert np.isfinite(model.logpdf(rows)).all()
+    assert model.logpdf([1, 1 - 1e-9]) == -np.inf

@@ -123,7 +123,7 @@ ROWS = st.lists(st.tuples(st.integers(-5, 5), st.integers(-5, 5)), max_size=80)
 def test_a_sketch_keeps_what_sorting_all_rows_would(rows, cut, quota):
     columns = np.array(rows, dtype=float).reshape(-1, 2).T
     points, counts = np.unique(columns, axis=1, return_counts=True)
-    marks, sizes = fingerprints(points.copy()), np.abs(points.sum(axis=0))
+    marks, sizes = fingerprints(points.copy()), np.abs(points).sum(axis=0)
     orders = marks.argsort(), np.lexsort([marks, sizes]), np.lexsort([marks, -sizes])
     kept = {i for order, many in zip(orders, quota, strict=True) for i in order[:many]}
     kept = sorted(kept, key=marks.__getitem__)

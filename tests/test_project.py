@@ -56,3 +56,14 @@ def test_importing_the_package_loads_no_heavy_library():
 def test_any_public_name_may_be_the_first_that_is_used(name):
     subprocess.run([sys.executable, "-c", f"import laese; laese.{name}"], check=True)
     assert name in dir(laese)
+
+
+def test_a_thread_that_outlives_the_main_one_can_draw():
+    program = """
+import threading, laese, scipy.stats
+law = laese.from_factors([scipy.stats.norm()] * 2)
+law.rvs(1)
+wait = threading.main_thread().join
+threading.Thread(target=lambda: print(wait() or len(law.rvs(600_000)))).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "600000"

@@ -41,4 +41,4 @@ else:
         return getattr(import_module(f"laese.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, *globals()]
+        return __all__

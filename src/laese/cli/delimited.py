@@ -19,7 +19,7 @@ from laese.cli.tables import Chunk, Format, Marks, Table, chunk_of, layout_of
 
 MAX_LINE_BYTES = 1 << 22
 HEAD_BYTES = 1 << 16
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES, BLOCK_ROWS = 1 << 23, 1 << 18  # at most, as far as the head shows the rows' length
 _LEAST_HEAD_LINES = 30
 _HIGH_BYTES = bytes(range(128, 256))
 
@@ -37,6 +37,7 @@ def open_delimited(path: Path, form: Format) -> Table:
         rows = text.split(lines, separator)
         layout = layout_of(rows, form)
         head, head_lines = chunk_of(rows, layout, text.progress()), text.line - 1
+        size = min(BLOCK_BYTES, BLOCK_ROWS * sum(map(len, lines)) // len(lines))
     if encoding == "cp1252" and not form.encoding:
         layout.notes.append("The text was read as Windows-1252; --encoding names another.")
 
@@ -44,7 +45,7 @@ def open_delimited(path: Path, form: Format) -> Table:
         with ExitStack() as cleanup:
             text = _Text(path, decode_from, cleanup)
             text.skip(head_lines)
-            while block := text.block():
+            while block := text.block(size):
                 cells = _split_regular(block, separator, len(layout.names), marks)
                 if cells is None:
                     rows = text.split(list(map(_decoded, io.BytesIO(block))), separator)
@@ -85,8 +86,8 @@ class _Text:
             self._line()
         self.line += lines
 
-    def block(self) -> bytes:
-        return _utf8(self._file.read(BLOCK_BYTES)) + self._line()
+    def block(self, size: int) -> bytes:
+        return _utf8(self._file.read(size)) + self._line()
 
     def split(self, lines: Sequence[str], separator: str) -> list[Row]:
         """Rows of any length. It reads on if a quoted cell runs past the last of `lines`."""

@@ -11,7 +11,7 @@ import polars as pl
 from laese.cli.expressions import Constant, Expression, Kind, find_column, no_such_column, parse
 from laese.cli.sources import Part, Source
 from laese.cli.spellings import folded
-from laese.fitting.samples import TIE
+from laese.laws.arguments import TIE
 from laese.numerics.arrays import Array
 
 MAX_GROUPS = 50

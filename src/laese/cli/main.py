@@ -40,9 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
-    args = _parser().parse_args(_attach_negatives(words or ["--help"]))
-    args.command_line = shlex.join(["laese", *words])
     try:
+        args = _parser().parse_args(_attach_negatives(words or ["--help"]))
+        args.command_line = shlex.join(["laese", *words])
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

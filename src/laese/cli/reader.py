@@ -16,7 +16,7 @@ from laese.numerics.arrays import Array, Indices, Mask
 T = TypeVar("T")
 
 _MOST_NOTES = 8
-BATCH_VALUES = 1 << 21  # a summary has a cost for each batch, and memory holds three at a time
+BATCH_VALUES = 1 << 21  # a summary has a cost for each batch, and memory holds about three
 
 
 @dataclass(frozen=True)

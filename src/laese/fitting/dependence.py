@@ -10,7 +10,7 @@ from numpy.polynomial import legendre
 
 from laese.fitting.cells import Pairs, Tally
 from laese.fitting.extent import is_scattered
-from laese.fitting.linked import LinkedFit
+from laese.fitting.link_terms import LinkedFit
 from laese.fitting.product_form import ProductFit
 from laese.laws.diagnostics import PairCheck, TripleCheck
 from laese.numerics.arrays import Array

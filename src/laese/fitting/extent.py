@@ -1,7 +1,7 @@
 """Where a column's law lives: its piles, its bulk, and what happens at each end."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,7 @@ from laese.numerics.arrays import Array, Indices, Mask
 
 MOST_PILES = 8
 MOST_WILD_VALUES = 3
+NARROW = 0.02  # of the bulk's spread: a cell that is narrower than the spline can easily follow
 
 # In tail scales: how far the free part runs on past the last value of a thinning tail, and how near
 # a bound must be for it to run up to that.
@@ -36,6 +37,15 @@ class End:
     pole: float
     step: float
     onset: float | None = None
+
+    def lowered(self, distance: float) -> Self:
+        """A lower end, with room for values that are blurred this far past it."""
+        shift = min(distance, self.edge - self.bound)
+        if shift <= 0:
+            return self
+        step, scale = max(self.step, shift), max(self.scale, shift)
+        pole = min(self.pole, self.edge - shift - step / 2)
+        return replace(self, edge=self.edge - shift, scale=scale, pole=pole, step=step)
 
     def mirrored(self) -> Self:
         onset = None if self.onset is None else -self.onset
@@ -83,6 +93,11 @@ class Extent:
             cells[:, (start <= values) & (values <= stop)] = [[start], [stop]]
         return cells
 
+    def in_pile(self, values: Array) -> Mask:
+        """Which of the values lie in a pile's cell."""
+        starts, stops = self.cells(values.ravel(), 0)
+        return np.asarray(starts < stops).reshape(values.shape)
+
     @property
     def seen(self) -> tuple[float, float]:
         """The range of the bulk and the piles."""
@@ -90,9 +105,9 @@ class Extent:
         return float(ends.min()), float(ends.max())
 
 
-def extent_of(tally: Tally, bounds: tuple[float, float]) -> Extent:
-    piled = _piled(tally)
-    values, counts = tally.values[~piled], tally.counts[~piled]
+def extent_of(tally: Tally, bounds: tuple[float, float], is_pile: Mask | None = None) -> Extent:
+    is_pile = piled(tally) if is_pile is None else is_pile
+    values, counts = tally.values[~is_pile], tally.counts[~is_pile]
     tame = slice(_wild(values, counts), len(values) - _wild(-values[::-1], counts[::-1]))
     values, counts = values[tame], counts[tame]
     floor, cap = reach([tally], bounds)
@@ -104,10 +119,10 @@ def extent_of(tally: Tally, bounds: tuple[float, float]) -> Extent:
     else:
         bulk = Bulk(ranks - counts / 2, values, ranks[-1])
 
-    centres = tally.values[piled]
-    radii = half or _pile_radii(tally.values, np.flatnonzero(piled), bulk.spread)
+    centres = tally.values[is_pile]
+    radii = half or _pile_radii(tally.values, np.flatnonzero(is_pile), bulk.spread)
     cells = np.clip(np.column_stack([centres - radii, centres + radii]), floor, cap)
-    shares = tally.counts[piled] / tally.counts.sum()
+    shares = tally.counts[is_pile] / tally.counts.sum()
     low = _lower_end(bulk, bounds[0], floor, tally.resolution)
     high = _lower_end(bulk.mirrored(), -bounds[1], -cap, tally.resolution).mirrored()
     return Extent(bulk, low, high, np.column_stack([cells, shares]), len(values))
@@ -129,7 +144,7 @@ def is_scattered(tally: Tally) -> bool:
     return bool(np.abs(np.diff(np.log(np.diff(tally.values[:500])))).mean() > 0.6)
 
 
-def _piled(tally: Tally) -> Mask:
+def piled(tally: Tally) -> Mask:
     counts = tally.counts
     spared = 5 if tally.resolution else 2  # values that must be left for the bulk
     if len(counts) <= spared or counts.max() < max(5, 1e-3 * counts.sum()):
@@ -141,12 +156,12 @@ def _piled(tally: Tally) -> Mask:
     ratio = np.full(len(counts), 5.0)
     ratio[[0, -1]] = 2.5 if tally.resolution else 4
     surprise = counts * np.log(counts / usual) - counts + usual
-    piled: Mask = (counts > ratio * usual) & (counts > 1e-3 * counts.sum())
-    piled &= surprise > (8 if tally.resolution else 4)
-    piled[np.argsort(-counts * piled, kind="stable")[min(MOST_PILES, len(counts) - spared) :]] = (
+    found: Mask = (counts > ratio * usual) & (counts > 1e-3 * counts.sum())
+    found &= surprise > (8 if tally.resolution else 4)
+    found[np.argsort(-counts * found, kind="stable")[min(MOST_PILES, len(counts) - spared) :]] = (
         False
     )
-    return piled
+    return found
 
 
 def _pile_radii(values: Array, places: Indices, spread: float) -> Array:

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
 from laese.fitting.cells import Pairs, Tally
-from laese.fitting.extent import reach
-from laese.numerics.arrays import Array
+from laese.fitting.extent import MOST_PILES, Extent, extent_of, piled, reach
+from laese.numerics.arrays import Array, Mask
 from laese.numerics.links import Ruler
-from laese.numerics.quadrature import log_sum
 
-# Eight points that cover a unit cell evenly in each column and in the gap.
-_CELL_POINTS = (np.array([range(8), [1, 4, 7, 5, 2, 0, 3, 6]])[:, :, None] + 0.5) / 8
+# Points that cover a unit cell evenly in each column. Their gaps are even too, modulo the cell, or
+# the law of the gap would get a ripple. Only an odd number of points can do both.
+_CELL_POINTS = (np.array([range(9), [1, 6, 8, 5, 4, 3, 0, 2, 7]])[:, :, None] + 0.5) / 9
+
+# Each pile of gaps copies every jump of a column into the next, so small ones are smoothed over.
+_LEAST_PILE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """Each row's count, shared among points (points, rows): one if it is exact, else eight.
+    """Each row's count, shared among points (points, rows): one if it is exact, else nine.
 
     `mean_gap` is set if the gaps are narrower than the rounding, and were drawn to have that mean.
     """
@@ -28,13 +30,25 @@ class Spread:
     counts: Array
     mean_gap: float = 0.0
 
-    def gaps(self, ruler: Ruler) -> Array:
-        return np.maximum(ruler.gap(self.lower, self.upper), 0)
 
-    def following(self, log_density: Array) -> Self:
-        """Each row's count shared in proportion to a density at its points."""
-        shares = np.exp(log_density - log_sum(log_density.T))
-        return replace(self, counts=shares * self.counts.sum(axis=0))
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """A tally of gaps, which of its values are piles, and whether there are smaller piles too.
+
+    `of_pairs` has the pile of each pair, or NaN for one that is in none.
+    """
+
+    tally: Tally
+    is_pile: Mask
+    has_small_piles: bool
+    of_pairs: Array
+
+    @property
+    def extent(self) -> Extent:
+        """Rounding both columns blurs a gap by a whole step each way, and not by a half."""
+        extent, step = extent_of(self.tally, (0, np.inf), self.is_pile), self.tally.resolution
+        high = extent.high.mirrored().lowered(step / 2).mirrored()
+        return replace(extent, low=extent.low.lowered(step / 2), high=high)
 
 
 def spread_over_cells(
@@ -45,7 +59,7 @@ def spread_over_cells(
     if not steps.any():
         return Spread(values[0], values[1], pairs.counts[None])
     starts, stops = np.clip([values - steps / 2, values + steps / 2], *reach(tallies, bounds))
-    counts = np.tile(pairs.counts / 8, (8, 1))
+    counts = np.tile(pairs.counts / 9, (9, 1))
     # Rounding leaves the mean gap as it is, however narrow.
     mean_gap = float(np.average(pairs.upper - pairs.lower, weights=pairs.counts))
     if not 0 < mean_gap < steps.min() / 2:
@@ -58,7 +72,7 @@ def spread_over_cells(
 
 
 def _narrow_gaps(rounded: Array, step: float, mean: float) -> Array:
-    """Eight quantiles of each true gap, for gaps so narrow that most rows tie.
+    """Nine quantiles of each true gap, for gaps so narrow that most rows tie.
 
     The data then tell little but the mean, so the law is taken as the exponential one.
     """
@@ -72,7 +86,7 @@ def _narrow_gaps(rounded: Array, step: float, mean: float) -> Array:
     return quantiles
 
 
-def gap_tally(pairs: Pairs, rows: Spread, ruler: Ruler, resolution: float) -> Tally:
+def gap_tally(pairs: Pairs, rows: Spread, ruler: Ruler, resolution: float) -> Gaps:
     """The gaps, rounded to the width that the columns' rounding gives a typical one."""
     if rows.mean_gap:
         pairs = Pairs(rows.lower.ravel(), rows.upper.ravel(), rows.counts.ravel(), exact=False)
@@ -82,10 +96,29 @@ def gap_tally(pairs: Pairs, rows: Spread, ruler: Ruler, resolution: float) -> Ta
     # Even exact gaps that are equal come out of a subtraction with the errors of the values.
     noise = np.median(ruler.gap(pairs.upper, pairs.upper + 16 * np.abs(np.spacing(pairs.upper))))
     unit = max(step, noise, 1e-13 * np.median(gaps), 1e-300)
+    resolution = step if step == unit else 0
     values, places = np.unique(np.rint(gaps / unit) * unit, return_inverse=True)
-    return Tally(
-        values, np.bincount(places, pairs.counts).astype(float), step if step == unit else 0
-    )
+    # Arithmetic can split one value into several, which lie far closer than the others do.
+    if not resolution and len(values) > 2 and np.median(np.diff(values)) > 1000 * unit:
+        is_new = np.diff(values, prepend=-np.inf) > 16 * unit
+        values, places = values[is_new], (np.cumsum(is_new) - 1)[places]
+    counts = np.bincount(places, pairs.counts).astype(float)
+    tally = Tally(values, counts, resolution)
+    found = piled(tally) | _lone_peaks(values, counts, 1.5 * unit)
+    is_pile = found & (counts >= _LEAST_PILE * counts.sum())
+    is_pile[[0, -1]] = found[[0, -1]]  # at an end, the spline could rise towards it without limit
+    of_pairs = np.where(is_pile, values, np.nan)[places]
+    return Gaps(tally, is_pile, bool((found & ~is_pile).any()), of_pairs)
+
+
+def _lone_peaks(values: Array, counts: Array, radius: float) -> Mask:
+    """Piles that `piled` misses: next to other piles, or split in two by the columns' rounding."""
+    ranks = np.append(0, np.cumsum(counts))
+    peaks = (counts >= max(1e-3 * ranks[-1], 5)) & (len(values) > 150)
+    ends = values.searchsorted(values[peaks] + radius * np.array([[-1], [1], [-10], [10]]))
+    near, around = ranks[ends[1::2]] - ranks[ends[::2]]
+    peaks[peaks] = (near > 0.7 * around) & (counts[peaks] > 0.1 * near)
+    return peaks & (np.count_nonzero(peaks) <= 2 * MOST_PILES)
 
 
 def choose_ruler(rows: Spread) -> Ruler:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from laese.fitting.cells import ColumnTable, Pairs
-from laese.fitting.samples import TIE
 from laese.fitting.sketches import Quota, Sketch
+from laese.laws.arguments import TIE
 from laese.numerics.arrays import Array, Indices
 
 _MANY_COLUMNS = 10

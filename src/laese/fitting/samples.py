@@ -11,11 +11,9 @@ import numpy as np
 from laese.errors import refuse_rows
 from laese.fitting.columns import Apart, read_apart, read_columns, too_wide
 from laese.fitting.tables import BLOCK, Block, blocks
-from laese.laws.arguments import MAX_COLUMNS, Bounds, check_bounds, check_names
+from laese.laws.arguments import CANCELLATION, MAX_COLUMNS, TIE, Bounds, check_bounds, check_names
 from laese.numerics.arrays import Array, Mask
 
-TIE = 64 * 2.0**-52  # values this close, relative to their size, differ only by arithmetic
-_CANCELLATION = 1e-11  # the same relative to a column's spread, for differences of larger numbers
 LARGEST = 1e300  # so that a difference cannot overflow
 _LARGEST_COUNT = 2.0**53
 
@@ -204,7 +202,7 @@ def _refuse_faults(sample: Sample, suspects: Mask) -> None:
     refuse(np.isnan(rows), "missing a value (NaN)", "Drop those rows, or fill them in.")
     refuse(np.isinf(rows), "infinite", "Drop those rows, or correct them.")
     refuse(np.abs(rows) > LARGEST, f"beyond {LARGEST:g} in size", "Drop or rescale them.")
-    slack = tie * np.abs(rows) + _CANCELLATION * np.array([*map(spread, columns)])
+    slack = tie * np.abs(rows) + CANCELLATION * np.array([*map(spread, columns)])
     swapped = rows[:, :-1] - rows[:, 1:] > np.maximum(slack[:, :-1], slack[:, 1:])
     refuse(swapped, "out of order", "Check the column order.", shown=2)
     outside = (rows + slack < bounds[0]) | (rows - slack > bounds[1])

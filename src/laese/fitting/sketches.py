@@ -127,8 +127,9 @@ def _taken(points: Array, counts: Array, rows: Indices) -> Block:
 
 
 def _magnitudes(points: Array) -> Array:
-    sizes: Array = points[0] + points[-1]
-    return np.abs(sizes, out=sizes)
+    sizes: Array = np.abs(points[0])
+    sizes += np.abs(points[-1])
+    return sizes
 
 
 def _least(keys: Array, many: int) -> Mask:

@@ -13,7 +13,8 @@ from laese.fitting.cells import Pairs, Tally
 from laese.fitting.dependence import check_triple, excess_spread, first_look, second_look
 from laese.fitting.extent import is_scattered
 from laese.fitting.joining import Stretch, joined
-from laese.fitting.linked import LinkedFit, TooThin, fit_linked
+from laese.fitting.link_terms import LinkedFit
+from laese.fitting.linked import TooThin, fit_linked
 from laese.fitting.product_form import ProductChain, ProductFit, fit_product
 from laese.fitting.residuals import Residuals
 from laese.fitting.series import NO_POINTS
@@ -218,6 +219,13 @@ def _diagnostics(
             "A link is learnt from a sample of the pairs: "
             f"the precision is that of {data.linked_rows(checks):,.0f} rows."
         )
+    rows = data.linked_rows(checks) if linked else data.tallies[0].counts.sum()
+    for name, distance in zip(summary.names, distances, strict=True):
+        if distance > max(2 / math.sqrt(rows), 1e-3):
+            notes.append(
+                f"{name} has detail that the model smooths over, such as many piles or cycles: its "
+                f"CDF is off by up to {distance:.2g}, which is more than its bands allow for."
+            )
     if data.repeats > 1:
         notes.append(
             "The values repeat although they are not rounded, so they are taken as copies: "

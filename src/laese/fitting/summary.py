@@ -178,7 +178,7 @@ def _summarize_chunk(
 
 def _summary_of(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) -> Summary:
     """The summary of the sample's rows and those of `onto`. The same pass checks the rows."""
-    if len(sample.names) > 1:
+    if len(sample.names) > 1:  # it is the pairs that check
         with suppress(Suspect):
             return _read_once(sample.present(), steps, onto)
     return _read_once(sample.checked(), steps, onto)
@@ -198,7 +198,9 @@ def _read_once(sample: Sample, steps: tuple[Step, ...], onto: Summary | None) ->
             return ColumnTable.of(few.points[i - first], few.counts)  # the same rows, in less room
         return ColumnTable.of(columns[i], counts, onto._columns[i] if onto else None)
 
-    with starting_jobs(threaded=columns[0].size >= _THREADED_ROWS, spare=1) as start:
+    # A stream has a thread for its reading, and each further one would keep memory of its own.
+    threaded = onto is None and columns[0].size >= _THREADED_ROWS
+    with starting_jobs(threaded=threaded, spare=1) as start:
         started = [start(pair, i) for i in range(d - 1)]
         tables = [start(column, i) for i in range(d)]
         sketches = tuple(result() for result in started)

@@ -9,6 +9,8 @@ import numpy as np
 from laese.numerics.arrays import Array
 
 MAX_COLUMNS = 100
+TIE = 64 * 2.0**-52  # values this close, relative to their size, differ only by arithmetic
+CANCELLATION = 1e-11  # the same relative to a column's spread, for differences of larger numbers
 
 Bounds = tuple[float | None, float | None] | Sequence[float | None] | None
 Column = int | str

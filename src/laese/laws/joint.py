@@ -1,5 +1,6 @@
 """The joint law of ordered columns."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
@@ -11,7 +12,9 @@ import numpy as np
 from laese.files import FilePath
 from laese.laws import storage
 from laese.laws.arguments import (
+    CANCELLATION,
     MAX_COLUMNS,
+    TIE,
     Column,
     Seed,
     Size,
@@ -25,7 +28,7 @@ from laese.laws.conditioning import cut_chain, fixed_values
 from laese.laws.diagnostics import Diagnostics
 from laese.laws.summaries import summary_of, text_of
 from laese.laws.univariate import Errors, Factor, Univariate
-from laese.numerics.arrays import Array
+from laese.numerics.arrays import Array, Indices
 from laese.numerics.capped import LinkedCdf, OrderedCdf
 from laese.numerics.expectations import correlations, mean_and_std, mean_log_weight
 from laese.numerics.links import GapLink, Link
@@ -146,8 +149,9 @@ class JointLaw:
 
         It takes microseconds a point for the product form, and milliseconds a link otherwise.
         """
-        is_swept = self.links and not self.chain.linked  # the others gain by sharing their work
-        return self._pointwise(self._cdf, x, BLOCK if is_swept else CHUNK)
+        block = BLOCK if self.links else CHUNK
+        # Under a link the points share their work, in steps too small for threads.
+        return self._pointwise(self._cdf, x, sys.maxsize if self.chain.linked else block)
 
     def rvs(self, size: Size = None, random_state: Seed = None) -> Array:
         """Exact draws, of shape (*size, d), each in order."""
@@ -311,6 +315,14 @@ class JointLaw:
         return np.array([mean_and_std(one.grid, one.masses) for one in self._detailed.columns]).T
 
     @cached_property
+    def _spreads(self) -> list[float]:
+        """Each column's interquartile range, roughly."""
+        return [
+            float(np.ptp(np.interp([0.25, 0.75], np.cumsum(one.masses), one.grid.nodes.ravel())))
+            for one in self.chain.columns
+        ]
+
+    @cached_property
     def _correlations(self) -> Array:
         return correlations(self._detailed)
 
@@ -358,12 +370,21 @@ class JointLaw:
             values += factor(column)
         for first in range(0, len(rows), BLOCK):
             block, columns = values[first : first + BLOCK], rows[first : first + BLOCK].T.copy()
-            for link, lower, upper in zip(self.links, columns, columns[1:], strict=False):
-                block[lower > upper] -= np.inf
+            for i, link in enumerate(self.links):
+                lower, upper = columns[i : i + 2]
+                block[self._out_of_order(i, lower, upper)] -= np.inf
                 if isinstance(link, GapLink):
                     with np.errstate(invalid="ignore", over="ignore"):  # gaps to and from infinity
                         np.add(block, link.log_between(lower, upper), block, where=block > -np.inf)
         return values
+
+    def _out_of_order(self, i: int, lower: Array, upper: Array) -> Indices:
+        """The rows whose column i is above the next, by more than `fit` would take for a tie."""
+        rows = np.flatnonzero(lower > upper)
+        if not len(rows):
+            return rows
+        slack = TIE * np.abs(np.nan_to_num(upper[rows])) + CANCELLATION * self._spreads[i + 1]
+        return rows[lower[rows] > upper[rows] + slack]
 
     def _cdf(self, rows: Array) -> Array:
         if not self.links:

@@ -12,6 +12,7 @@ from laese.numerics.quadrature import log_sum
 
 _BLOCK = 512  # points at a time, which fit in the cache
 _NEAR = 20  # in squared standard errors
+_SMALL = 1.0  # in log-density
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,9 @@ class PointsLikelihood(Expansion):
 
     def at(self, theta: Array) -> Self:
         origin = self.theta if self.anchor is None else self.anchor[0]
-        near = (theta - origin) @ self.information @ (theta - origin) < _NEAR
+        move = theta - origin
+        # Where there is next to no mass, a move of no standard errors can raise a great deal.
+        near = move @ self.information @ move < _NEAR and np.abs(move).max() < _SMALL
         return replace(self, theta=theta, anchor=(origin, self.information) if near else None)
 
     @cached_property

@@ -20,23 +20,24 @@ def coarse_chain(factors: Sequence[Tailed], links: Sequence[Link]) -> TabulatedC
     cuts = [[edges, every[:: 1 + len(every) // 12]] for edges in own]
     for i, link in enumerate(links):
         if isinstance(link, GapLink):
-            layers = _layers(np.union1d(own[i], own[i + 1]), link, factors[i], factors[i + 1])
             for j, other in ((i, i + 1), (i + 1, i)):
+                layers = _layers(np.union1d(own[i], own[i + 1]), link, factors[other], j - other)
                 # Inner columns have many panels already, and their messages' smoothness is checked.
                 borrowed = _where_finer(own[other], own[j], 4 if 0 < j < len(links) else 0)
                 cuts[j] += [layers, borrowed, _opening(factors[j], link.ruler)]
             cuts[i + 1].append(link.levels.edges)
-    for attempt, allowed in enumerate([1e-8, 1e-8, 3e-8, 1e-7, 1e-6, 1e-6, 1e-6]):
+    for attempt, allowed in enumerate([1e-8, 3e-8, 1e-7, 1e-6, 1e-6, 1e-6]):
         edges = [np.concatenate(c).clip(e[0], e[-1]) for c, e in zip(cuts, own, strict=True)]
-        chain = TabulatedChain(edges, factors, links, 1e-5 if attempt < 2 else 1e-7)
-        # The columns' totals disagree if a message was kept from too rough a grid, or if a link
-        # carries a kink or a narrow peak to between two nodes. The attempts mend each in turn.
-        allowed = min(allowed * max(len(links) - 1, 1), 1e-6)  # each link adds its own error
+        chain = TabulatedChain(edges, factors, links, 1e-7 if attempt else 1e-5)
+        # The columns' totals disagree if a link carries a kink or a narrow peak to between two
+        # nodes. The attempts mend each in turn. Each link adds its own error, as do many panels.
+        most_panels = max(column.grid.panels for column in chain.columns)
+        allowed = min(allowed * max(len(links) - 1, (most_panels / 100) ** 3, 1), 1e-6)
         if not chain.linked or np.ptp([column.psi for column in chain.columns]) < allowed:
             return chain
-        cuts = [[column.grid.split(1 + (attempt > 2)).edges] for column in chain.columns]
+        cuts = [[column.grid.split(1 + (attempt > 1)).edges] for column in chain.columns]
         for i, link in enumerate(links):
-            if isinstance(link, GapLink) and attempt > 1:
+            if isinstance(link, GapLink) and attempt:
                 cuts[i].append(_carried_peaks(chain.columns[i + 1], link, -1))
                 cuts[i + 1].append(_carried_peaks(chain.columns[i], link, 1))
     raise ValueError("This law has peaks that are too narrow to follow from column to column.")
@@ -81,13 +82,11 @@ def _opening(factor: Tailed, ruler: Ruler) -> Array:
     return np.concatenate(cuts)
 
 
-def _layers(edges: Array, link: GapLink, lower: Tailed, upper: Tailed) -> Array:
+def _layers(edges: Array, link: GapLink, source: Tailed, side: int) -> Array:
     """Edges where a narrow gap smears a jump over a layer that could hide between the nodes."""
     steps = Tailed(link.shape, -np.inf, np.inf).jumps()
     gaps = np.union1d(link.shape.edges[np.r_[0 : len(link.shape.widths) : 3, -1]], steps)
-    above = link.ruler.moved(lower.jumps()[:, None], gaps)
-    below = link.ruler.moved(upper.jumps()[:, None], -gaps)
-    layers = np.vstack([above, below])
+    layers = link.ruler.moved(source.jumps()[:, None], side * gaps)
     hidden = 8 * np.abs(np.diff(layers)) < np.diff(edges)[edges[1:-1].searchsorted(layers[:, 1:])]
     hidden |= np.isin(gaps[1:], steps)  # a jump after a jump makes a kink
     return np.append(layers[:, :-1][hidden], layers[:, 1:][hidden])

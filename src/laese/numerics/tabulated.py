@@ -21,7 +21,7 @@ from laese.numerics.tails import Tailed
 MOST_PANELS = 40_000
 
 # Pairs of panels that the gap links may cross, at some microseconds each.
-MOST_CROSSINGS, MORE_A_LINK = 500_000, 60_000
+MOST_CROSSINGS, MORE_A_LINK = 2_500_000, 60_000
 MOST_ROUNDS, MOST_SWEEPS = 200, 3
 
 _DRIFT = 1e-7  # the probability that an out-of-date message may misplace

@@ -47,7 +47,7 @@ def starting_jobs(*, threaded: bool, spare: int = 0) -> Iterator[Start]:
     Jobs begin in the order of their start, so one may wait for an earlier one. A `spare` thread
     beyond the cores keeps them all busy when the jobs are few and long.
     """
-    if not threaded:
+    if not (threaded and threading.main_thread().is_alive()):  # Python starts none after its end
         yield lambda job, number: cache(partial(job, number))
         return
     from concurrent.futures import ThreadPoolExecutor
@@ -57,7 +57,7 @@ def starting_jobs(*, threaded: bool, spare: int = 0) -> Iterator[Start]:
         with one_blas_thread():
             yield lambda job, number: pool.submit(job, number).result
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # an interrupt does not wait for a long job
 
 
 def each_block(job: Callable[[slice], object], length: int, size: int, *, fewest: int = 2) -> None:
