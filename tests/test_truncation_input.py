@@ -1,6 +1,7 @@
 """What `fit_truncated` accepts and refuses: dates, ties, bad rows, chunks and Dask."""
 
 import datetime
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -169,3 +170,13 @@ def test_a_bad_row_in_a_dask_array_is_named():
     x = np.arange(100.0)
     with pytest.raises(ValueError, match="1 of 100 rows is outside the window; it is row 99"):
         laese.fit_truncated(da.from_array(x, chunks=30), window=(None, np.full(100, 98.5)))
+
+
+def test_a_law_saved_without_the_shares_of_its_blurred_windows_keeps_its_total(tmp_path):
+    x, window = windowed(120_000, "double")
+    law = laese.fit_truncated(x.round(2), window=tuple(np.round(window, 2)))
+    assert law.sample.blurred
+    assert law.fit.shares
+    replace(law, fit=replace(law.fit, shares=())).save(tmp_path / "law.json")
+    found = laese.load(tmp_path / "law.json").total().estimate
+    assert found == pytest.approx(law.total().estimate, rel=0.005)

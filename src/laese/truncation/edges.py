@@ -42,7 +42,7 @@ def regions_of(sample: Sample) -> Regions:
         places = sign * (limits - origin) / step
         on = np.where(at_limit, _on_lattice(places, at_limit), _on_lattice(places, censored))
         # Ties show that the limits were rounded, even where only means of several are kept.
-        averaged = at_limit & np.isfinite(places) & (tied.total > 0 and not sample.exact)
+        averaged = at_limit & np.isfinite(places) & (tied.total > 0 and sample.blurred)
         on = (on | averaged) & ~spans.exact
         outer = np.select([averaged, on], [places, np.rint(places)], np.ceil(places - 1e-9)) - 0.5
         whole = _is_whole(sample, side, tied.total)
@@ -112,10 +112,8 @@ def split_cells(sample: Sample) -> float:
     half = watched_anew @ (events / np.maximum(watched, 0.5))
     # Follow-up of a cell or two gives as many ties either way, and then cut cells are the likelier.
     whole = max(entries.counts @ (events / np.maximum(at_risk, 1)), 1.4 * half)
-    means, ties = (
-        np.array([0, max(half, 0), whole]) + 1e-6,
-        ending_here(seen.exact & at_entry).sum(),
-    )
+    means = np.array([0, max(half, 0), whole]) + 1e-6
+    ties = ending_here(seen.exact & at_entry).sum()
     log_beliefs = np.log(_BELIEFS) + ties * np.log(means) - means
     return float(np.exp(log_beliefs[1] - np.logaddexp.reduce(log_beliefs)))
 

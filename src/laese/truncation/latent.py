@@ -21,10 +21,8 @@ from laese.truncation.spans import Spans, quantile
 
 # A span this short, beside a panel and beside a quarter of a window, is as good as its midpoint.
 _NARROW = 1 / 16
-_GROUPS, _MOST_GROUPS = (
-    8,
-    10_000,
-)  # of spans with two ends: for each root of the windows, and at most
+_GROUPS = 8  # of spans with two ends, times the root of the number of such windows
+_MOST_GROUPS = 10_000
 _FINEST = 200  # groups along a panel, past which they are halved no more
 _MOST_ROWS = 1e9  # more are weighed as this many, since the solver can be no more precise
 

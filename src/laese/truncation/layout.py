@@ -40,14 +40,9 @@ def _domain(sample: Sample, regions: Regions) -> Range:
     half, (least, greatest) = sample.resolution / 2, sample.reach
     low = least - half if sample.unfinished[0] else float(watched.first.min())
     high = greatest + half if sample.unfinished[1] else float(watched.last.max())
-    if _blurred(sample):
+    if sample.blurred:  # the outermost values may lie in no window
         low, high = min(low, least), max(high, greatest)
     return max(low, sample.support[0]), min(high, sample.support[1])
-
-
-def _blurred(sample: Sample) -> bool:
-    """Whether windows with two limits are on cells. The outermost values then lie in no window."""
-    return not sample.exact and all(sample.truncated)
 
 
 def _end(sample: Sample, side: int, end: End, bulk: Bulk) -> End:
@@ -58,7 +53,7 @@ def _end(sample: Sample, side: int, end: End, bulk: Bulk) -> End:
         return end
     span = sample.reach[1] - sample.reach[0] + sample.resolution
     step = max(end.step, sample.resolution, abs(edge - end.edge) / 3)
-    if _blurred(sample):  # close knots would raise a spike on those values
+    if sample.blurred:  # close knots would raise a spike on the values outside every window
         step = max(step, abs(edge - float(bulk.at(bulk.n * abs(side - _BLURRED)))))
     # The condition may hold half a cell that no window does. The density goes on level across it.
     unwatched = outwards * (sample.condition[side] - edge) > 0

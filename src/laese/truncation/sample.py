@@ -61,6 +61,11 @@ class Sample:
     def exact(self) -> bool:
         return not self.margins
 
+    @property
+    def blurred(self) -> bool:
+        """Whether windows with two limits are known only by the centroids of their cells."""
+        return not self.exact and all(self.truncated)
+
     @cached_property
     def parts(self) -> Parts:
         return Parts.joined(self.margins) if self.margins else Parts.of(self.rows, self.counts)

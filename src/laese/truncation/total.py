@@ -60,7 +60,9 @@ def total_of(fit: Fit, independence: Independence, within: Range, level: float) 
     sample, law = independence.sample, fit.law
     regions, (low, high) = regions_of(sample), _whole_cells(sample, within)
     windows = regions[regions.spans.counts < 0]
-    parts = zip((windows.spans, *windows.shared), (1.0, *fit.shares), strict=True)
+    # A law that version 0.1.0 saved lacks the shares of blurred windows, whose mean was a half.
+    shares = fit.shares if len(fit.shares) == len(windows.shared) else [0.5] * len(windows.shared)
+    parts = zip((windows.spans, *windows.shared), (1.0, *shares), strict=True)
     pieces = [(part.first, part.last, share) for part, share in parts]
     counts = -windows.spans.counts
     observable = sum(share * _mass(law, first, last) for first, last, share in pieces)
