@@ -246,3 +246,13 @@ def test_rows_that_the_fit_takes_for_ties_have_a_density():
     model = laese.fit(rows)
     assert np.isfinite(model.logpdf(rows)).all()
     assert model.logpdf([1, 1 - 1e-9]) == -np.inf
+
+
+def test_a_cap_on_three_columns_keeps_each_share():
+    rng = np.random.default_rng(0)
+    low = rng.gamma(4, size=5000)
+    middle = low + rng.gamma(2, 0.1, 5000) * (rng.random(5000) < 0.7)
+    rows = np.column_stack([low, middle, middle * (1 + rng.gamma(4, 0.2, 5000))]).clip(max=5)
+    model = laese.fit(rows)
+    found = [model.marginal(i).sf(4.999) for i in range(3)]
+    assert found == pytest.approx((rows > 4.999).mean(axis=0), abs=0.003)

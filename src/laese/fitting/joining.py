@@ -10,10 +10,14 @@ from typing import Protocol
 import numpy as np
 
 from laese.numerics.links import Link
-from laese.numerics.piecewise import Piecewise, span_of
+from laese.numerics.piecewise import Piecewise, misfit, span_of
 from laese.numerics.quadrature import LOG_ZERO, Grid
 from laese.numerics.resolving import coarse_chain
+from laese.numerics.tabulated import Column, TabulatedChain
 from laese.numerics.tails import Tailed
+
+_MOST_SPLITS = 8
+_MISPLACED = 2e-5  # the probability that a panel may misplace
 
 
 class Stretch(Protocol):
@@ -46,8 +50,7 @@ def _over_backward_message(
     log_factor: Piecewise, stretch: Stretch, bounds: tuple[float, float]
 ) -> Piecewise:
     """Divided by that message, the rest of the stretch is a law given its first column."""
-    chain = coarse_chain([Tailed(table, *bounds) for table in stretch.log_factors], stretch.links)
-    first = chain.columns[0]
+    first = _first_column(stretch, bounds)
     log_backward = first.log_backward
     reached = (log_backward.min(axis=1) > LOG_ZERO / 2) & (first.panel_masses > 1e-18)
     message = Piecewise.through_logs(
@@ -58,3 +61,16 @@ def _over_backward_message(
     high = min(log_factor.edges[-1], message.edges[-1])
     grid = Grid(np.unique(np.append(log_factor.edges, message.edges).clip(low, high)))
     return Piecewise.through(grid, log_factor.on(grid) - message.on(grid))
+
+
+def _first_column(stretch: Stretch, bounds: tuple[float, float]) -> Column:
+    """On panels that also follow its message's logarithm, which bends sharply inside a pile."""
+    chain = coarse_chain([Tailed(table, *bounds) for table in stretch.log_factors], stretch.links)
+    for _ in range(_MOST_SPLITS):
+        first, *others = chain.columns
+        rough = np.minimum(misfit(first.log_backward), 1) * first.panel_masses > _MISPLACED
+        if not rough.any():
+            break
+        edges = [first.grid.split(1 + 2 * rough).edges, *(other.grid.edges for other in others)]
+        chain = TabulatedChain(edges, chain.factors, chain.links, known=chain)
+    return chain.columns[0]
