@@ -148,8 +148,10 @@ def test_strong_dependence_in_few_rows_is_linked(n, slope):
 @pytest.mark.parametrize("mean", [0.02, 0.1, 0.4])
 def test_gaps_narrower_than_the_rounding_keep_their_mean(mean, n):
     rows = with_gaps(lambda lower: stats.expon(scale=mean), n, level=stats.norm(0, 20))[0].round()
-    gaps = np.diff(laese.fit(rows).rvs(20_000, random_state=0))
+    model = laese.fit(rows)
+    gaps = np.diff(model.rvs(20_000, random_state=0))
     assert gaps.mean() == pytest.approx(np.diff(rows).mean(), rel=0.15)
+    assert loss(model, lambda lower: stats.expon(scale=mean), stats.norm(0, 20)) < 0.05
 
 
 def test_a_ridge_that_the_link_blurs_is_named_and_others_are_not():

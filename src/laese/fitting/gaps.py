@@ -13,6 +13,7 @@ from laese.numerics.links import Ruler
 # Points that cover a unit cell evenly in each column. Their gaps are even too, modulo the cell, or
 # the law of the gap would get a ripple. Only an odd number of points can do both.
 _CELL_POINTS = (np.array([range(9), [1, 6, 8, 5, 4, 3, 0, 2, 7]])[:, :, None] + 0.5) / 9
+_GOLDEN = (5**0.5 - 1) / 2
 
 # Each pile of gaps copies every jump of a column into the next, so small ones are smoothed over.
 _LEAST_PILE = 0.03
@@ -81,7 +82,9 @@ def _narrow_gaps(rounded: Array, step: float, mean: float) -> Array:
     gaps = least + t * np.minimum(rounded + step - least, 10 * mean)
     weights = np.exp((least - gaps) / mean) * np.maximum(step - np.abs(gaps - rounded), 0)
     running = np.cumsum(weights[1:] + weights[:-1], axis=0)
-    cells = (running < _CELL_POINTS[0, :, None] * running[-1]).sum(axis=1)
+    # Each row has levels of its own, or no gap would reach the tail.
+    levels = _CELL_POINTS[0] + (_GOLDEN * np.arange(len(rounded)) % 1 - 0.5) / 9
+    cells = (running < levels[:, None] * running[-1]).sum(axis=1)
     quantiles: Array = least + (cells + 0.5) * (gaps[1] - gaps[0])
     return quantiles
 
