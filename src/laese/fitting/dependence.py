@@ -146,6 +146,7 @@ def excess_spread(fit: LinkedFit, pairs: Pairs, resolution: float) -> float:
     typical = pairs.counts[single].sum() > 0.8 * pairs.counts.sum()
     if len(lower) < 50 or not (typical and apart.all() and spacings.all()):
         return 1.0
+    lower, upper = (x[:: len(x) // 4096 + 1] for x in (lower, upper))  # enough for a mean
     joint = -fit.log_density(lower, upper, fit.link.ruler.gap(lower, upper)).mean()
     return math.exp(joint - np.log(spacings).mean() - np.log(apart).mean() - _NORMAL_ENTROPY_GAP)
 

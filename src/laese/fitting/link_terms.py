@@ -134,12 +134,11 @@ class Terms:
         log_factors = [self.lower.log_factor(lower), self.upper.log_factor(upper)]
         return LinkedFit(log_factors, link, optimum.expansion.psi, optimum.converged, optimum.steps)
 
-    @property
-    def _sharp_gaps(self) -> Array:
-        """The gaps at which the law is so narrow that it carries each knot across unblurred."""
+    def _sharp_gaps(self, with_peaks: bool) -> Array:
+        """Piles and peaks of the gap's law, which carry each knot across unblurred."""
         bulk, (starts, stops, shares) = self.gap.extent.bulk, self.gap.extent.piles.T
         gaps = bulk.at(np.linspace(0, bulk.n, 41))
-        crowded = np.diff(gaps) < 0.003 * gaps[1:]
+        crowded = (np.diff(gaps) < 0.003 * gaps[1:]) & with_peaks
         peaks = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
         return np.append((starts + stops)[(starts > 0) & (shares > 0)] / 2, gaps[peaks.sum(1) // 2])
 
@@ -150,11 +149,12 @@ class Terms:
         see where a pile of the lower column meets the gap's features, so such a pile gets nodes of
         its own, and the link's rule above each.
         """
-        parts = []
+        # A peak doubles the points, and most fits hold without, so the coarsest rule leaves it out.
+        parts, sharp = [], self._sharp_gaps(with_peaks=gap_nodes > 2)
         for side, outer, inner in ((-1, self.upper, self.lower), (1, self.lower, self.upper)):
             piles, gaps = (series.extent.piles[:, :2].ravel() for series in (inner, self.gap))
             corners = self.ruler.moved(piles[:, None], -side * gaps).ravel()
-            carried = self.ruler.moved(inner.edges[:, None], -side * self._sharp_gaps).ravel()
+            carried = self.ruler.moved(inner.edges[:, None], -side * sharp).ravel()
             cuts = np.concatenate(
                 [outer.edges, inner.edges, carried, corners[outer.extent.in_pile(corners)]]
             )
