@@ -83,7 +83,9 @@ class Source:
                 self.notes += [f"{name}: {note}" if name else note for note in table.layout.notes]
                 plain = [c for n, c in columns.items() if n not in as_text and c.is_plain]
                 marks = {column.index: column.mark for column in plain}
-                rest = read_ahead(table.rest({column.index for column in columns.values()}, marks))
+                rest = table.rest({column.index for column in columns.values()}, marks)
+                if table.separator:  # text leaves cores idle between its blocks
+                    rest = read_ahead(rest)
                 following: Chunk | None = table.head
                 while chunk := following:
                     following = next(rest, None)
