@@ -158,9 +158,8 @@ def piled(tally: Tally) -> Mask:
     surprise = counts * np.log(counts / usual) - counts + usual
     found: Mask = (counts > ratio * usual) & (counts > 1e-3 * counts.sum())
     found &= surprise > (8 if tally.resolution else 4)
-    found[np.argsort(-counts * found, kind="stable")[min(MOST_PILES, len(counts) - spared) :]] = (
-        False
-    )
+    most = min(MOST_PILES, len(counts) - spared)
+    found[np.argsort(-counts * found, kind="stable")[most:]] = False
     return found
 
 

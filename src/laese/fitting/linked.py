@@ -54,7 +54,7 @@ def fit_linked(
         fit = terms.fitted(posterior.optimum)
         allowed = 1e-3 * np.clip(len(start.offsets) / _MANY_POINTS, 1, 4) ** 2 + 2 / n
         error = latest = abs(terms.log_mass(fit, *finer))
-        sharper = _sharpened(posterior, terms, points, pairs.counts)
+        sharper = _sharpened(fit, posterior, terms, points, pairs.counts)
         for trial in islice(sharper, sharpenings if error < 10 * allowed else 0):
             if (latest := abs(terms.log_mass(trial, *finer))) > 10 * allowed:
                 break  # this rule cannot follow a sharper fit
@@ -67,19 +67,24 @@ def fit_linked(
 
 
 def _sharpened(
-    posterior: Posterior[PointsLikelihood], terms: Terms, points: Array, counts: Array
+    fit: LinkedFit,
+    posterior: Posterior[PointsLikelihood],
+    terms: Terms,
+    points: Array,
+    counts: Array,
 ) -> Iterator[LinkedFit]:
     """EM steps, while they converge: each shares a row among its `points` as the last fit does."""
     optimum = posterior.optimum
     while True:
-        here, log_density = optimum.expansion, terms.fitted(optimum).log_density(*points)
+        here, log_density = optimum.expansion, fit.log_density(*points)
         sums = terms.sums(points, np.exp(log_density - log_sum(log_density.T)) * counts)
         start = replace(here.at(here.theta), sums=sums)
         last = maximise(start, posterior.prior, tolerance=0.1 + 1e-6 * here.n, most_steps=12)
         if not last.converged:
             return
         optimum = replace(last, steps=optimum.steps + last.steps)
-        yield terms.fitted(optimum)
+        fit = terms.fitted(optimum)
+        yield fit
 
 
 def _lie_on_a_line(pairs: Pairs) -> bool:

@@ -33,9 +33,9 @@ class Residuals:
         before = np.cumsum(masses.sum(axis=1)) - masses.sum(axis=1)
         cdf = Piecewise.through(grid, before[:, None] + (masses / UNIT_WEIGHTS) @ TO_RUNNING)
         values, seen = tally.values, np.cumsum(tally.counts)
-        kept = slice(None, -1, 1 + len(values) // MOST_CUTS)
-        cuts = (values[:-1] + np.diff(values) / 2)[:: kept.step]
-        return cls(cuts, seen[kept], seen[-1] * cdf(cuts), seen[-1])
+        stride = 1 + len(values) // MOST_CUTS
+        cuts = (values[:-1] + np.diff(values) / 2)[::stride]
+        return cls(cuts, seen[:-1:stride], seen[-1] * cdf(cuts), seen[-1])
 
     @property
     def distance(self) -> float:

@@ -69,7 +69,8 @@ class Smooth:
         bounds = summary.bounds
         make_law = partial(JointLaw, *joined(stretches, bounds), names=summary.names, bounds=bounds)
         if any(check.linked for check in checks):
-            tallies = [_weighed_as(tally, data.linked_rows(checks)) for tally in data.tallies]
+            rows = data.linked_rows(checks)
+            tallies = [_weighed_as(tally, rows) for tally in data.tallies]
             law = make_law(marginal_errors=partial(_errors_alone, tallies, bounds))
         else:
             chain = ProductChain(list(products.values()))

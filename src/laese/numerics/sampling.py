@@ -108,9 +108,8 @@ class _GapStep:
 
         by_gap, kept = widths == spreads, weights > 0
         drawn, other = np.where(by_gap, [gap_spans, x_spans], [x_spans, gap_spans])
-        self._rows = np.array([drawn[0], widths, *other, by_gap, np.exp(floors - tops), tops]).T[
-            kept
-        ]
+        sure = np.exp(floors - tops)
+        self._rows = np.array([drawn[0], widths, *other, by_gap, sure, tops]).T[kept]
         cell, weights = cell[kept], weights[kept]
         totals = np.bincount(cell, weights, self._ys.panels)
         # The boxes of panel c share out the stretch from c to c + 1.
