@@ -56,7 +56,7 @@ def test_rounding_as_wide_as_the_gaps_spread_is_mostly_undone():
     model = laese.fit(np.round(2 * with_gaps(GAPS["gamma"], 200_000)[0]) / 2)
     gaps = np.diff(model.rvs(200_000, random_state=0))
     # The truth is 0.36. The rounded gaps have 0.40, and spread over their cells, 0.44.
-    assert 0.34 < gaps.var() < 0.38
+    assert gaps.var() == pytest.approx(0.36, rel=0.04)
 
 
 def test_dependence_that_kendalls_tau_cannot_see_is_found():
